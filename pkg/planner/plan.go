@@ -1,0 +1,62 @@
+package planner
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/karpenter/pkg/cloudprovider"
+	"sigs.k8s.io/karpenter/pkg/scheduling"
+)
+
+// Plan says where every pod of an [Input] goes. Each pod is counted once, in
+// Claims, Placements or Unplaced.
+type Plan struct {
+	// Claims are the nodes to buy.
+	Claims []Claim
+	// Placements are the pods that fit on nodes of the input.
+	Placements []Placement
+	Unplaced   []Unplaced
+	// HourlyCost is the sum over Claims, in dollars.
+	HourlyCost float64
+	// FloorHourlyCost is what the claims' pods would cost as a fluid on
+	// fractional nodes, with no constraint between pods. No plan beats it.
+	FloorHourlyCost float64
+}
+
+// Share is Count pods of Input.Groups[Group].
+type Share struct {
+	Group, Count int
+}
+
+// Claim is one node to buy.
+type Claim struct {
+	NodePool                         string
+	InstanceType, Zone, CapacityType string
+	// HourlyCost is the offering's price plus the NodePool's surcharge.
+	HourlyCost float64
+	Pods       []Share
+	// Labels are those that the planned node would have, its hostname aside.
+	Labels map[string]string
+	// Requests includes DaemonSets.
+	Requests, Allocatable corev1.ResourceList
+	// Requirements and Alternatives say what may be launched: the planned
+	// offering and others that hold the same pods at nearly the same price.
+	// Alternatives is ordered by price and includes the planned type.
+	// Claims may share these values, so copy before changing one.
+	Requirements scheduling.Requirements
+	Alternatives []*cloudprovider.InstanceType
+	// MinValuesRelaxed is set when fewer values than minValues asks for could be offered.
+	MinValuesRelaxed bool
+	// Reason says, for people, why this type was chosen.
+	Reason string
+}
+
+// Placement is the pods that go to Input.Nodes[Node].
+type Placement struct {
+	Node int
+	Pods []Share
+}
+
+// Unplaced is pods that fit nowhere, and why.
+type Unplaced struct {
+	Share
+	Reason string
+}
