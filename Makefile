@@ -1,0 +1,42 @@
+PROGRAMS := bin/cluster-orch bin/cluster-orch-autoscaler bin/karpenter
+LINTER := golangci-lint=2.12.2
+
+# Arguments for bench-e2e, such as ARGS="-skip-settle -run cluster-orch". ARGS=-h lists them.
+ARGS ?=
+
+# The programs are phony because go build knows best what is stale.
+.PHONY: build demo test bench bench-e2e lint generate control-plane go $(PROGRAMS)
+
+build: $(PROGRAMS)
+
+bin/cluster-orch bin/cluster-orch-autoscaler: bin/%: go
+	go build -buildvcs=false -o $@ ./cmd/$*
+
+bin/karpenter: go
+	go build -buildvcs=false -o $@ github.com/aws/karpenter-provider-aws/cmd/controller
+
+demo: control-plane bin/cluster-orch bin/cluster-orch-autoscaler
+	bin/cluster-orch demo
+
+# One package at a time, since each may run a control plane. Results are not
+# cached, since go test cannot see into the programs that the sandbox starts.
+test: control-plane build
+	go test -p 1 -count 1 -timeout 25m ./...
+
+bench: go
+	go test -p 1 -run '^$$' -bench . -benchmem -timeout 60m ./...
+
+bench-e2e: control-plane bin/cluster-orch-autoscaler bin/karpenter
+	go run ./test/bench-e2e $(ARGS)
+
+lint: go
+	dir="$$(tools/conda-install lint $(LINTER))" && "$$dir/golangci-lint" run ./...
+
+generate: go
+	go generate ./...
+
+control-plane: go
+	@tools/install-control-plane
+
+go:
+	@command -v go >/dev/null || { echo "Go is not on PATH. Install Go 1.26 or later and try again." >&2; exit 1; }

@@ -1,0 +1,140 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+	"text/tabwriter"
+	"time"
+
+	"github.com/go-logr/logr"
+	"github.com/spf13/cobra"
+	"k8s.io/klog/v2"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/cluster-orch/cluster-orch/pkg/catalog"
+	"github.com/cluster-orch/cluster-orch/pkg/sandbox"
+	"github.com/cluster-orch/cluster-orch/pkg/sandbox/fakeaws"
+)
+
+func newSandboxCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "sandbox",
+		Short: "Run a real control plane with fake nodes and a fake AWS on this machine",
+		Args:  cobra.NoArgs,
+		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	cmd.AddCommand(newSandboxUpCommand(), newSandboxBillCommand())
+	return cmd
+}
+
+func newSandboxUpCommand() *cobra.Command {
+	opts := sandbox.Options{AutoscalerEnv: map[string]string{}}
+	var catalogDir string
+	cmd := &cobra.Command{
+		Use:   "up --dir DIR",
+		Short: "Start a sandbox, write DIR/kubeconfig once it is ready, and run until interrupted",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			ctx, stop := sandboxContext(cmd.Context())
+			defer stop()
+			var err error
+			if catalogDir != "" {
+				if opts.Catalog, err = catalog.Load(catalogDir); err != nil {
+					return err
+				}
+			}
+			s, err := sandbox.Start(ctx, opts)
+			if err != nil {
+				return unlessInterrupted(ctx, err)
+			}
+			defer s.Stop()
+			fmt.Fprintf(cmd.OutOrStdout(), "The sandbox is ready, with an EC2NodeClass \"default\" and no NodePool. Ctrl-C stops it.\n"+
+				"Logs are in %s.\n\n  export KUBECONFIG=%s\n", s.LogDir(), s.Kubeconfig())
+			select {
+			case <-ctx.Done():
+				return nil
+			case <-s.Done():
+				return unlessInterrupted(ctx, s.Err())
+			}
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&opts.Dir, "dir", "", "folder for the kubeconfig and the logs")
+	flags.StringVar(&catalogDir, "catalog", "", "folder of saved AWS CLI replies (default: the built-in catalogue)")
+	flags.StringVar((*string)(&opts.Autoscaler), "autoscaler", string(sandbox.ClusterOrch), "cluster-orch, karpenter or none")
+	flags.Func("env", "a `NAME=VALUE` for the autoscaler, such as FEATURE_GATES=NodeOverlay=true; may be repeated", func(text string) error {
+		name, value, ok := strings.Cut(text, "=")
+		if !ok || name == "" {
+			return errors.New("write it as NAME=VALUE")
+		}
+		opts.AutoscalerEnv[name] = value
+		return nil
+	})
+	flags.DurationVar(&opts.BootTime, "boot-time", 2*time.Second, "time from an instance's launch until its node registers")
+	flags.DurationVar(&opts.PodStartTime, "pod-start-time", 0, "time from a pod's binding until it is ready")
+	flags.DurationVar(&opts.PodStopTime, "pod-stop-time", 0, "time from a pod's deletion until it is gone, at most its grace period")
+	cobra.CheckErr(cmd.MarkFlagRequired("dir"))
+	return cmd
+}
+
+// sandboxContext ends on a signal. It also silences the Kubernetes client
+// libraries, since the sandbox returns its errors.
+func sandboxContext(ctx context.Context) (context.Context, context.CancelFunc) {
+	log.SetLogger(logr.Discard())
+	klog.SetLogger(logr.Discard())
+	return signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+}
+
+func unlessInterrupted(ctx context.Context, err error) error {
+	select {
+	case <-ctx.Done():
+		return nil
+	default:
+		return err
+	}
+}
+
+func newSandboxBillCommand() *cobra.Command {
+	var dir, output string
+	cmd := &cobra.Command{
+		Use:   "bill --dir DIR",
+		Short: "Print what the sandbox's instances cost",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if output != "table" && output != "json" {
+				return fmt.Errorf("there is no output format %q; choose table or json", output)
+			}
+			bill, err := sandbox.ReadBill(cmd.Context(), dir)
+			if err != nil {
+				return err
+			}
+			if output == "table" {
+				return writeBill(cmd.OutOrStdout(), bill)
+			}
+			encoder := json.NewEncoder(cmd.OutOrStdout())
+			encoder.SetIndent("", "  ")
+			return encoder.Encode(bill)
+		},
+	}
+	cmd.Flags().StringVar(&dir, "dir", "", "the sandbox's folder")
+	cmd.Flags().StringVarP(&output, "output", "o", "table", "table or json")
+	cobra.CheckErr(cmd.MarkFlagRequired("dir"))
+	return cmd
+}
+
+func writeBill(out io.Writer, bill fakeaws.Bill) error {
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "INSTANCE\tTYPE\tZONE\tCAPACITY\tSTATE\tLAUNCHED")
+	for _, i := range bill.Instances {
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\n", i.ID, i.InstanceType, i.Zone, i.CapacityType, i.State, i.LaunchedAt.Format(time.RFC3339))
+	}
+	fmt.Fprintf(table, "\n$%.4f an hour, $%.4f so far\n", bill.HourlyCost, bill.TotalCost)
+	return table.Flush()
+}

@@ -1,0 +1,73 @@
+package fakeaws
+
+import "time"
+
+// minimumCharge is what an instance is billed for, however soon it ends.
+const minimumCharge = time.Minute
+
+// Bill is what the account pays for instances and capacity reservations, in dollars.
+type Bill struct {
+	// HourlyCost is the rate at this moment.
+	HourlyCost float64 `json:"hourlyCost"`
+	// TotalCost is everything charged so far, by the second.
+	TotalCost float64 `json:"totalCost"`
+	// Instances includes terminated ones, oldest first.
+	Instances []BillLine `json:"instances"`
+}
+
+// BillLine is one instance on a [Bill].
+type BillLine struct {
+	ID string `json:"id"`
+	Offering
+	// State is pending, running or terminated.
+	State        string     `json:"state"`
+	LaunchedAt   time.Time  `json:"launchedAt"`
+	TerminatedAt *time.Time `json:"terminatedAt"`
+	// HourlyCost is zero once terminated, and in a capacity reservation.
+	HourlyCost float64 `json:"-"`
+}
+
+// meter adds up an hourly rate that changes over time.
+type meter struct {
+	rate, accrued float64
+	since         time.Time
+}
+
+func (m *meter) total(now time.Time) float64 { return m.accrued + m.rate*now.Sub(m.since).Hours() }
+
+func (m *meter) set(rate float64, now time.Time) {
+	*m = meter{rate: rate, accrued: m.total(now), since: now}
+}
+
+// Bill returns the bill up to now.
+func (c *Cloud) Bill() Bill {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	now, bill := c.now(), Bill{Instances: []BillLine{}}
+	for _, i := range c.instances {
+		bill.HourlyCost += i.meter.rate
+		bill.TotalCost += i.meter.total(now) + i.meter.rate*max(0, minimumCharge-now.Sub(i.LaunchedAt)).Hours()
+		bill.Instances = append(bill.Instances, BillLine{
+			ID: i.ID, Offering: i.Offering, State: string(c.state(i).Name),
+			LaunchedAt: i.LaunchedAt, TerminatedAt: i.terminatedAt, HourlyCost: i.meter.rate,
+		})
+	}
+	for _, r := range c.reservations {
+		bill.HourlyCost += r.meter.rate
+		bill.TotalCost += r.meter.total(now)
+	}
+	return bill
+}
+
+// reprice moves every meter to the current prices.
+func (c *Cloud) reprice() {
+	now := c.now()
+	for _, i := range c.instances {
+		if price, ok := c.price(i.Offering); ok && i.terminatedAt == nil {
+			i.meter.set(price, now)
+		}
+	}
+	for _, r := range c.reservations {
+		r.meter.set(c.onDemand[r.InstanceType]*float64(r.count), now)
+	}
+}

@@ -1,0 +1,125 @@
+package fakeaws
+
+import (
+	"context"
+	"slices"
+	"time"
+)
+
+const insufficientCapacity = "InsufficientInstanceCapacity"
+
+type faults struct {
+	limits        []limit
+	failures      map[string][]string // error codes, by action
+	holds         []*Hold
+	pickDearest   bool
+	neverRegister int
+	bootTime      func(Instance) time.Duration
+}
+
+// limit refuses a launch with code once depth instances of one selected offering run.
+type limit struct {
+	Offering
+	depth int
+	code  string
+}
+
+func (c *Cloud) inject(change func(*faults)) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	change(&c.faults)
+}
+
+// SellOut makes the selected offerings fail with InsufficientInstanceCapacity.
+func (c *Cloud) SellOut(selected Offering) { c.Refuse(selected, insufficientCapacity) }
+
+// Refuse makes the selected offerings fail in fleets with an error code, such as VcpuLimitExceeded.
+func (c *Cloud) Refuse(selected Offering, code string) {
+	c.inject(func(f *faults) { f.limits = append(f.limits, limit{Offering: selected, code: code}) })
+}
+
+// LimitDepth makes each selected offering sell out while depth instances of it run.
+func (c *Cloud) LimitDepth(selected Offering, depth int) {
+	c.inject(func(f *faults) { f.limits = append(f.limits, limit{selected, depth, insufficientCapacity}) })
+}
+
+// Restock undoes each SellOut, Refuse and LimitDepth that lies within selected.
+// The zero Offering undoes them all.
+func (c *Cloud) Restock(selected Offering) {
+	c.inject(func(f *faults) {
+		f.limits = slices.DeleteFunc(f.limits, func(l limit) bool { return selected.selects(l.Offering) })
+	})
+}
+
+// PickDearest makes fleets choose their dearest override, whatever their strategy.
+func (c *Cloud) PickDearest(on bool) {
+	c.inject(func(f *faults) { f.pickDearest = on })
+}
+
+// FailNext answers the next n requests for an action with an error code. The
+// SDK's own retries count as requests.
+func (c *Cloud) FailNext(action, code string, n int) {
+	c.inject(func(f *faults) {
+		f.failures[action] = append(f.failures[action], slices.Repeat([]string{code}, n)...)
+	})
+}
+
+// NeverRegister keeps the next n instances from joining the cluster.
+func (c *Cloud) NeverRegister(n int) {
+	c.inject(func(f *faults) { f.neverRegister = n })
+}
+
+// SetBootTime decides each later instance's boot time; nil restores the default.
+// The function must not call the Cloud.
+func (c *Cloud) SetBootTime(of func(Instance) time.Duration) {
+	c.inject(func(f *faults) { f.bootTime = of })
+}
+
+// Hold is a CreateFleet reply that is kept back after its instances have launched.
+type Hold struct {
+	// Reached is closed once the fleet has been filled.
+	Reached chan struct{}
+	deliver chan bool
+}
+
+// HoldFleetReply keeps back the reply of the next fleet that is not held
+// already, until it is released or lost, or its caller goes away.
+func (c *Cloud) HoldFleetReply() *Hold {
+	h := &Hold{Reached: make(chan struct{}), deliver: make(chan bool, 1)}
+	c.inject(func(f *faults) { f.holds = append(f.holds, h) })
+	return h
+}
+
+// Release sends the reply.
+func (h *Hold) Release() { h.decide(true) }
+
+// Lose cuts the connection instead of replying. It may be called before the
+// fleet is requested. The SDK then tries again with the same client token.
+func (h *Hold) Lose() { h.decide(false) }
+
+func (h *Hold) decide(deliver bool) {
+	select {
+	case h.deliver <- deliver:
+	default: // decided already
+	}
+}
+
+// awaitFleetReply says whether a fleet's reply is to be sent.
+func (c *Cloud) awaitFleetReply(ctx context.Context) bool {
+	var h *Hold
+	c.inject(func(f *faults) {
+		if len(f.holds) > 0 {
+			h, f.holds = f.holds[0], f.holds[1:]
+		}
+	})
+	if h == nil {
+		return true
+	}
+	close(h.Reached)
+	select {
+	case deliver := <-h.deliver:
+		return deliver
+	case <-ctx.Done():
+		return false
+	}
+}

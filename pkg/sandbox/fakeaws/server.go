@@ -1,0 +1,170 @@
+package fakeaws
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+)
+
+// apiError is an error that AWS would return.
+type apiError struct {
+	status        int
+	code, message string
+}
+
+func (e *apiError) Error() string { return e.code + ": " + e.message }
+
+func refuse(code, format string, args ...any) error {
+	status := http.StatusBadRequest
+	switch code {
+	case "DryRunOperation":
+		status = http.StatusPreconditionFailed
+	case "UnauthorizedOperation":
+		status = http.StatusForbidden
+	case "NoSuchEntity", "ResourceNotFoundException":
+		status = http.StatusNotFound
+	case "RequestLimitExceeded", "Unavailable":
+		status = http.StatusServiceUnavailable
+	}
+	return &apiError{status: status, code: code, message: fmt.Sprintf(format, args...)}
+}
+
+func asAPIError(err error) *apiError {
+	if e, ok := errors.AsType[*apiError](err); ok {
+		return e
+	}
+	return &apiError{status: http.StatusBadRequest, code: "MalformedRequest", message: err.Error()}
+}
+
+// ServeHTTP routes by the service name in the request's signature, which is not verified.
+func (c *Cloud) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	// ... Credential=KEY/DATE/REGION/SERVICE/aws4_request, ...
+	scope := strings.Split(r.Header.Get("Authorization"), "/")
+	if len(scope) < 5 {
+		http.Error(w, "the request is not signed", http.StatusForbidden)
+		return
+	}
+	w.Header().Set("X-Amzn-Requestid", "sandbox")
+	switch service := scope[3]; service {
+	case "ec2":
+		c.serveQuery(w, r, ec2Dialect, c.ec2Action)
+	case "iam":
+		c.serveQuery(w, r, iamDialect, c.iamAction)
+	case "ssm", "pricing":
+		c.serveJSON(w, r)
+	case "eks":
+		reply, err := c.call("DescribeCluster", func() (any, error) { return c.describeCluster(r.URL.Path) })
+		writeJSON(w, reply, err)
+	default:
+		writeJSON(w, nil, refuse("UnknownOperationException", "the sandbox has no service %q", service))
+	}
+}
+
+// call counts an action and runs it under the lock, unless a failure is queued for it.
+func (c *Cloud) call(action string, run func() (any, error)) (any, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.calls[action]++
+	if codes := c.faults.failures[action]; len(codes) > 0 {
+		c.faults.failures[action] = codes[1:]
+		return nil, refuse(codes[0], "injected failure of %s", action)
+	}
+	return run()
+}
+
+func (c *Cloud) serveQuery(w http.ResponseWriter, r *http.Request, d dialect, run func(string, *params) (any, error)) {
+	if err := r.ParseForm(); err != nil {
+		d.writeError(w, asAPIError(err))
+		return
+	}
+	p := parseParams(r.Form)
+	action := p.text("Action")
+	if p.text("DryRun") == "true" {
+		d.writeError(w, asAPIError(refuse("DryRunOperation", "%s is allowed; this was a dry run", action)))
+		return
+	}
+	reply, err := c.call(action, func() (any, error) { return run(action, p) })
+	if err != nil {
+		d.writeError(w, asAPIError(err))
+		return
+	}
+	if action == "CreateFleet" && !c.awaitFleetReply(r.Context()) {
+		panic(http.ErrAbortHandler) // net/http's way to cut the connection
+	}
+	d.writeReply(w, action, reply)
+}
+
+func (c *Cloud) ec2Action(action string, p *params) (any, error) {
+	switch action {
+	case "DescribeInstanceTypes":
+		return c.describeInstanceTypes(p)
+	case "DescribeInstanceTypeOfferings":
+		return c.describeOfferings(p)
+	case "DescribeSpotPriceHistory":
+		return c.describeSpotPriceHistory(p)
+	case "DescribeSubnets":
+		return c.describeSubnets(p)
+	case "DescribeSecurityGroups":
+		return c.describeSecurityGroups(p)
+	case "DescribeImages":
+		return c.describeImages(p)
+	case "DescribeCapacityReservations":
+		return c.describeReservations(p)
+	case "DescribeLaunchTemplates":
+		return c.describeLaunchTemplates(p)
+	case "CreateLaunchTemplate":
+		return c.createLaunchTemplate(p)
+	case "DeleteLaunchTemplate":
+		return c.deleteLaunchTemplate(p)
+	case "CreateFleet":
+		return c.createFleet(p)
+	case "DescribeInstances":
+		return c.describeInstances(p)
+	case "TerminateInstances":
+		return c.terminateInstances(p)
+	case "CreateTags":
+		return struct{}{}, c.createTags(p)
+	case "DescribeInstanceStatus", "DescribePlacementGroups":
+		return struct{}{}, nil // no instance is impaired, and there is no group
+	}
+	return nil, refuse("InvalidAction", "the sandbox has no EC2 action %q", action)
+}
+
+func (c *Cloud) serveJSON(w http.ResponseWriter, r *http.Request) {
+	var in jsonRequest
+	if err := json.NewDecoder(r.Body).Decode(&in); err != nil {
+		writeJSON(w, nil, err)
+		return
+	}
+	_, action, _ := strings.Cut(r.Header.Get("X-Amz-Target"), ".")
+	reply, err := c.call(action, func() (any, error) {
+		switch action {
+		case "GetParameter":
+			return c.getParameter(in.Name)
+		case "GetProducts":
+			return c.getProducts(in)
+		}
+		return nil, refuse("UnknownOperationException", "the sandbox has no action %q", action)
+	})
+	writeJSON(w, reply, err)
+}
+
+// jsonRequest has the fields of every JSON action that is served.
+type jsonRequest struct {
+	Name       string
+	Filters    []struct{ Field, Value string }
+	MaxResults int
+	NextToken  string
+}
+
+func writeJSON(w http.ResponseWriter, reply any, err error) {
+	w.Header().Set("Content-Type", "application/x-amz-json-1.1")
+	if err != nil {
+		e := asAPIError(err)
+		w.WriteHeader(e.status)
+		reply = map[string]string{"__type": e.code, "message": e.message}
+	}
+	_ = json.NewEncoder(w).Encode(reply) // the caller may have gone
+}
