@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"github.com/cluster-orch/cluster-orch/pkg/cli"
+	"github.com/cluster-orch/cluster-orch/pkg/report"
 )
 
 func main() {
@@ -17,7 +19,10 @@ func main() {
 	context.AfterFunc(ctx, stop)
 	err := cli.NewCommand().ExecuteContext(ctx)
 	if err != nil {
-		fmt.Fprintln(os.Stderr, "cluster-orch:", err)
+		// A message may quote a manifest, which could hold terminal escapes.
+		for line := range strings.SplitSeq(err.Error(), "\n") {
+			fmt.Fprintln(os.Stderr, "cluster-orch:", report.Printable(line))
+		}
 	}
 	os.Exit(cli.ExitStatus(err))
 }

@@ -11,5 +11,7 @@ func NewCommand() *cobra.Command {
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
+	root.AddCommand(newSandboxCommand())
+	root.AddCommand(newPlanCommand(), newCatalogCommand())
 	return root
 }

@@ -1,0 +1,159 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/samber/lo"
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/cluster-orch/cluster-orch/pkg/catalog"
+	"github.com/cluster-orch/cluster-orch/pkg/planner"
+	"github.com/cluster-orch/cluster-orch/pkg/report"
+	"github.com/cluster-orch/cluster-orch/pkg/snapshot"
+	"github.com/cluster-orch/cluster-orch/pkg/upstream"
+)
+
+var planFormats = map[string]func(*report.Report, io.Writer) error{
+	"table":    (*report.Report).WriteTable,
+	"json":     (*report.Report).WriteJSON,
+	"markdown": (*report.Report).WriteMarkdown,
+}
+
+type planOptions struct {
+	sources                           snapshot.Sources
+	cluster                           bool
+	kubeconfig, kubeContext           string
+	catalogDir, output, explain       string
+	compare                           bool
+	whatIf                            []string
+	ignorePreferences, relaxMinValues bool
+}
+
+func newPlanCommand() *cobra.Command {
+	var o planOptions
+	cmd := &cobra.Command{
+		Use:   "plan (-f FILE... | --cluster)",
+		Short: "Show the nodes that would be bought for some workloads, and their cost",
+		Long: `Plan reads workloads and NodePools and prices them on new nodes. It changes nothing.
+
+The exit status is 0 if every pod is placed, 1 for bad input and 2 if some pods fit nowhere.`,
+		Example: `  cluster-orch plan -f examples/shop --compare
+  helm template ./chart | cluster-orch plan -f - -f nodepools.yaml -o markdown
+  cluster-orch plan --cluster --catalog ./eu-west-1 --what-if spot,arm64`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			// A shell glob after -f leaves all but its first file as arguments.
+			o.sources.Paths, o.sources.Stdin = append(o.sources.Paths, args...), cmd.InOrStdin()
+			return o.run(cmd.Context(), cmd.OutOrStdout())
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringArrayVarP(&o.sources.Paths, "filename", "f", nil, "a file or folder of manifests, or - for standard input; may be repeated")
+	flags.StringVarP(&o.sources.Namespace, "namespace", "n", "default", "the namespace of manifests that name none")
+	flags.BoolVar(&o.cluster, "cluster", false, "read all namespaces of the current cluster; files replace objects of the same name")
+	flags.StringVar(&o.kubeconfig, "kubeconfig", "", "the kubeconfig to use; implies --cluster")
+	flags.StringVar(&o.kubeContext, "context", "", "the kubeconfig context to use; implies --cluster")
+	flags.StringVar(&o.catalogDir, "catalog", "", `a folder from "catalog save" (default: built-in us-east-1)`)
+	flags.StringVarP(&o.output, "output", "o", "table", "table, json or markdown")
+	flags.BoolVar(&o.compare, "compare", false, "also run Karpenter's scheduler, which takes minutes for tens of thousands of pods")
+	flags.StringVar(&o.explain, "explain", "", "say why a workload, given as [namespace/][Kind/]name, is where it is")
+	flags.StringSliceVar(&o.whatIf, "what-if", nil, "also price NodePools that allow spot, arm64 or families (more of them)")
+	flags.BoolVar(&o.ignorePreferences, "ignore-preferences", false, "plan as with Karpenter's PREFERENCE_POLICY=Ignore")
+	flags.BoolVar(&o.relaxMinValues, "relax-min-values", false, "plan as with Karpenter's MIN_VALUES_POLICY=BestEffort")
+	return cmd
+}
+
+func (o *planOptions) run(ctx context.Context, out io.Writer) error {
+	write, ok := planFormats[o.output]
+	if !ok {
+		return fmt.Errorf("--output: %q is not a format; use table, json or markdown", o.output)
+	}
+	changes, err := lo.MapErr(lo.Uniq(o.whatIf), func(name string, _ int) (snapshot.Change, error) { return snapshot.ParseChange(name) })
+	if err != nil {
+		return fmt.Errorf("--what-if: %w", err)
+	}
+	scenario, prices, err := o.read(ctx)
+	if err != nil {
+		return err
+	}
+	plan, took, err := timePlan(ctx, upstream.Complete, scenario.Input)
+	if err != nil {
+		return err
+	}
+	r := report.New(scenario, prices, plan, took)
+	if err := o.addExtras(ctx, r, scenario, changes); err != nil {
+		return err
+	}
+	if err := write(r, out); err != nil {
+		return err
+	}
+	return lo.Ternary(len(r.Unplaced) > 0, ErrUnplaced, nil)
+}
+
+func (o *planOptions) read(ctx context.Context) (*snapshot.Scenario, *catalog.Catalog, error) {
+	if o.cluster || o.kubeconfig != "" || o.kubeContext != "" {
+		rules := clientcmd.NewDefaultClientConfigLoadingRules()
+		rules.ExplicitPath = o.kubeconfig
+		config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: o.kubeContext}).ClientConfig()
+		if err != nil {
+			return nil, nil, fmt.Errorf("reading the kubeconfig: %w", err)
+		}
+		o.sources.Cluster = config
+	} else if len(o.sources.Paths) == 0 {
+		return nil, nil, errors.New("there is nothing to plan; give manifests with -f FILE, or read a cluster with --cluster")
+	}
+	var prices *catalog.Catalog
+	var loading errgroup.Group
+	loading.Go(func() (err error) {
+		prices, err = openCatalog(o.catalogDir)
+		return err
+	})
+	objects, err := snapshot.Read(ctx, o.sources)
+	if err := errors.Join(err, loading.Wait()); err != nil {
+		return nil, nil, err
+	}
+	scenario, err := objects.Scenario(ctx, prices)
+	if err != nil {
+		return nil, nil, err
+	}
+	scenario.Input.IgnorePreferences, scenario.Input.RelaxMinValues = o.ignorePreferences, o.relaxMinValues
+	return scenario, prices, nil
+}
+
+func (o *planOptions) addExtras(ctx context.Context, r *report.Report, scenario *snapshot.Scenario, changes []snapshot.Change) (err error) {
+	if o.explain != "" {
+		if r.Explanation, err = report.Explain(scenario.Input, o.explain); err != nil {
+			return fmt.Errorf("--explain: %w", err)
+		}
+	}
+	variants := lo.Chunk(changes, 1)
+	if len(changes) > 1 {
+		variants = append(variants, changes)
+	}
+	for _, allow := range variants {
+		plan, took, err := timePlan(ctx, upstream.Complete, snapshot.WhatIf(scenario.Input, allow...))
+		if err != nil {
+			return err
+		}
+		r.WhatIf = append(r.WhatIf, report.WhatIf{Allow: allow, Outcome: report.OutcomeOf(scenario, plan, took)})
+	}
+	if o.compare {
+		plan, took, err := timePlan(ctx, upstream.Solve, scenario.Input)
+		if err != nil {
+			return err
+		}
+		r.Karpenter = new(report.OutcomeOf(scenario, plan, took))
+	}
+	return nil
+}
+
+func timePlan(ctx context.Context, solve func(context.Context, planner.Input) (planner.Plan, error), in planner.Input) (planner.Plan, time.Duration, error) {
+	start := time.Now()
+	plan, err := solve(ctx, in)
+	return plan, time.Since(start), errors.Join(err, lo.Ternary(err == nil, ctx.Err(), nil))
+}
