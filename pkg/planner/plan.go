@@ -32,14 +32,17 @@ type Claim struct {
 	InstanceType, Zone, CapacityType string
 	// HourlyCost is the offering's price plus the NodePool's surcharge.
 	HourlyCost float64
-	Pods       []Share
-	// Labels are those that the planned node would have, its hostname aside.
+	// MaxPrice is the dearest offering that should be launched in its place, without the surcharge.
+	MaxPrice float64
+	Pods     []Share
+	// Labels and Taints are those that the planned node would have, its hostname aside.
 	Labels map[string]string
+	Taints []corev1.Taint
 	// Requests includes DaemonSets.
 	Requests, Allocatable corev1.ResourceList
 	// Requirements and Alternatives say what may be launched: the planned
 	// offering and others that hold the same pods at nearly the same price.
-	// Alternatives is ordered by price and includes the planned type.
+	// Alternatives starts with the planned type.
 	// Claims may share these values, so copy before changing one.
 	Requirements scheduling.Requirements
 	Alternatives []*cloudprovider.InstanceType
@@ -59,4 +62,6 @@ type Placement struct {
 type Unplaced struct {
 	Share
 	Reason string
+	// Tangled pods are kept out by where other pods were put, so another order of placing might fit them.
+	Tangled bool
 }

@@ -1,0 +1,38 @@
+// Package v1alpha1 holds Cluster Orchestrator's API: the names that it reads and writes on Kubernetes objects.
+package v1alpha1
+
+// Group is the API group, and the prefix of every annotation and taint.
+const Group = "cluster-orch.io"
+
+// Annotations that users set on a NodePool.
+const (
+	// NodeSurcharge is dollars an hour that each node costs on top of its instance.
+	NodeSurcharge = Group + "/node-surcharge"
+	// MaxNodeCPU is the most vCPUs that one node may have.
+	MaxNodeCPU = Group + "/max-node-cpu"
+	// PriceMargin is how much dearer than the planned offering an alternative may be, such as "10%".
+	PriceMargin = Group + "/price-margin"
+)
+
+// Annotations that the autoscaler writes on a NodeClaim.
+const (
+	// PlannedOffering is "<instance type>/<zone>/<capacity type>".
+	PlannedOffering = Group + "/planned-offering"
+	// PlannedHourlyCost is in dollars, surcharge included.
+	PlannedHourlyCost = Group + "/planned-hourly-cost"
+	// MaxPrice is the dearest offering that may be launched, in dollars an hour.
+	MaxPrice = Group + "/max-price"
+	// PromisedPods lists the pod classes that the node is for, as "<class>=<count>,...".
+	// It is removed when the node is released.
+	PromisedPods = Group + "/promised-pods"
+)
+
+// Marks on a Node that is held for its pods.
+const (
+	// HoldTaint has the NodeClaim's name as its value, and the effect NoSchedule.
+	HoldTaint = Group + "/hold"
+	// HoldDeadline is when anyone may lift the hold, in RFC 3339.
+	HoldDeadline = Group + "/hold-deadline"
+	// HoldCordon is present while the node's cordon is ours.
+	HoldCordon = Group + "/hold-cordon"
+)

@@ -1,0 +1,172 @@
+package planner
+
+import (
+	"slices"
+
+	"github.com/samber/lo"
+	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/cluster-orch/cluster-orch/pkg/planner/internal/pack"
+)
+
+// bought is a new node.
+type bought struct {
+	offering int
+	contents []content
+	load     pack.Vector
+}
+
+// content is some units of a lot on a node.
+type content struct {
+	lot   *lot
+	count int
+}
+
+// buy packs the lots onto new nodes. Each lot tries one stage of offerings at a
+// time, and moves on with what the quotas had no room for. What is left in the lots has no place.
+func (a *attempt) buy(work int) {
+	offers := a.offers()
+	for {
+		p, members := a.problem(offers)
+		if len(p.Items) == 0 {
+			return
+		}
+		p.Work = work
+		for _, n := range pack.Solve(p) {
+			a.record(n, members)
+		}
+	}
+}
+
+// offers prices the offerings for the packing. The small additions only break
+// ties: for fewer nodes, but against one that would be a large part of the cluster.
+func (a *attempt) offers() []pack.Offer {
+	cpu := lo.SumBy(a.lots, func(l *lot) int64 { return l.size[cpuIndex] * int64(l.count) })
+	for _, n := range a.in.Nodes {
+		cpu += n.Allocatable.Cpu().MilliValue()
+	}
+	large := max(cpu/4, 32_000)
+	offers := make([]pack.Offer, len(a.offerings))
+	for i := range a.offerings {
+		o := &a.offerings[i]
+		reserved := o.capacityType == karpv1.CapacityTypeReserved
+		offers[i] = pack.Offer{Price: o.price + 1e-6, Room: o.room, Uses: o.uses, Scarce: reserved}
+		if o.room[cpuIndex] > large {
+			offers[i].Price += 1e-5 * o.price * float64(o.room[cpuIndex]) / float64(large)
+		}
+		if len(o.pool.minValues) > 0 && !reserved {
+			offers[i].Check = 1 + 2*slices.Index(a.pools, o.pool) + lo.Ternary(o.capacityType == karpv1.CapacityTypeSpot, 1, 0)
+		}
+	}
+	return offers
+}
+
+// problem advances each unfinished lot to its next stage, and merges lots that the packing cannot tell apart.
+func (a *attempt) problem(offers []pack.Offer) (*pack.Problem, [][]*lot) {
+	p := &pack.Problem{Offers: offers, Quotas: a.quotaLeft}
+	var members [][]*lot
+	type reach struct {
+		allowed *pack.Set
+		stage   int
+	}
+	type kin struct {
+		reach
+		size string
+		rank int
+	}
+	sets, items := map[reach][2]*pack.Set{}, map[kin]int{}
+	priorities := lo.Uniq(lo.Map(a.lots, func(l *lot, _ int) int32 { return l.unit[0].priority }))
+	slices.Sort(priorities)
+	var k keyer
+	for _, l := range a.lots {
+		if l.count == 0 {
+			continue
+		}
+		first := a.cheapest(*l.allowed, l.from, l.size)
+		if first < 0 {
+			continue
+		}
+		at := reach{l.allowed, slices.IndexFunc(a.stages, func(s stage) bool { return first < s.end })}
+		stage := a.stages[at.stage]
+		l.from = stage.end
+		if _, ok := sets[at]; !ok {
+			sets[at] = [2]*pack.Set{a.launchable(l.allowed, 0, stage.reach), a.launchable(l.allowed, stage.start, stage.end)}
+		}
+		item := pack.Item{Size: l.size, Count: l.count, Rides: sets[at][0], Opens: sets[at][1], Rules: l.rules, Spread: l.spread}
+		item.Rank, _ = slices.BinarySearch(priorities, l.unit[0].priority)
+		item.Final = !l.allowed.Any(stage.reach, len(a.offerings))
+		if len(l.rules) == 0 && l.spread == nil {
+			k.buffer = k.buffer[:0]
+			for _, v := range l.size {
+				k.number(v)
+			}
+			key := kin{at, string(k.buffer), item.Rank}
+			if i, ok := items[key]; ok {
+				p.Items[i].Count += l.count
+				members[i] = append(members[i], l)
+				continue
+			}
+			items[key] = len(p.Items)
+		}
+		p.Items, members = append(p.Items, item), append(members, []*lot{l})
+	}
+	p.Accept = func(offering int, parts []pack.Part, load pack.Vector) bool {
+		return a.meetsMinValues(offering, lo.Map(parts, func(part pack.Part, _ int) *lot { return members[part.Item][0] }), load)
+	}
+	return p, members
+}
+
+// launchable returns a set's offerings from start to end that have room after DaemonSets and some quota left.
+func (a *attempt) launchable(set *pack.Set, start, end int) *pack.Set {
+	kept := pack.NewSet(a.siteCount())
+	for i := range set.Between(start, end) {
+		if o := &a.offerings[i]; slices.Min(o.room) >= 0 && o.shortOf(a.quotaLeft, 1) < 0 {
+			kept.Add(i)
+		}
+	}
+	return a.intern(kept)
+}
+
+func (a *attempt) record(n pack.Node, members [][]*lot) {
+	node := bought{offering: n.Offer, load: make(pack.Vector, len(a.resources))}
+	for _, part := range n.Parts {
+		for need := part.Count; need > 0; {
+			l := members[part.Item][0]
+			k := min(need, l.count)
+			node.contents = append(node.contents, content{l, k})
+			node.load.Add(l.size, k)
+			if l.spread != nil {
+				l.spread.Left[l.spread.Domain[n.Offer]] -= k
+			}
+			if need, l.count = need-k, l.count-k; l.count == 0 {
+				members[part.Item] = members[part.Item][1:]
+			}
+		}
+	}
+	for _, u := range a.offerings[n.Offer].uses {
+		a.quotaLeft[u.Quota] -= u.PerNode + u.PerPod*node.load[0]
+	}
+	a.nodes = append(a.nodes, node)
+}
+
+// floor is the least that the bought nodes' pods could cost, on any offering that one of them is allowed.
+func (a *attempt) floor() float64 {
+	demand, allowed := make(pack.Vector, len(a.resources)), pack.NewSet(a.siteCount())
+	for _, n := range a.nodes {
+		demand.Add(n.load, 1)
+	}
+	for _, l := range a.lots {
+		for _, part := range l.unit {
+			allowed.Join(*part.allowed)
+		}
+	}
+	var offers []pack.Offer
+	var stock []int
+	for i := range allowed.Between(0, len(a.offerings)) {
+		if o := &a.offerings[i]; slices.Min(o.room) >= 0 {
+			offers = append(offers, pack.Offer{Price: o.price + 1e-12, Room: o.room, Scarce: o.capacityType == karpv1.CapacityTypeReserved})
+			stock = append(stock, o.source.ReservationCapacity)
+		}
+	}
+	return pack.Floor(offers, demand, func(i int) int { return stock[i] })
+}

@@ -1,0 +1,131 @@
+package pack
+
+import (
+	"cmp"
+	"slices"
+)
+
+// market is a Problem without its dominated offers. Searches share it and only read it.
+type market struct {
+	problem *Problem
+	offers  []Offer // by rising price
+	source  []int   // each offer's index in the problem
+	items   []item
+	spreads []Spread
+	demand  Vector
+	// prices value the resources, all above zero. bound is a set of prices that no offer beats.
+	prices, bound []float64
+}
+
+type item struct {
+	size         Vector
+	rides, opens Set
+	rules        Rules
+	spread       int // index in market.spreads, or -1
+}
+
+func newMarket(p *Problem) *market {
+	m := &market{problem: p, demand: make(Vector, len(p.Items[0].Size))}
+	var sets []*Set
+	setIndex, spreadIndex := map[*Set]int{}, map[*Spread]int{}
+	for _, it := range p.Items {
+		m.demand.Add(it.Size, it.Count)
+		for _, set := range [...]*Set{it.Rides, it.Opens} {
+			if _, ok := setIndex[set]; !ok {
+				setIndex[set] = len(sets)
+				sets = append(sets, set)
+			}
+		}
+		if _, ok := spreadIndex[it.Spread]; !ok && it.Spread != nil {
+			spreadIndex[it.Spread] = len(m.spreads)
+			m.spreads = append(m.spreads, *it.Spread)
+		}
+	}
+	m.dropDominated(sets)
+
+	narrowed := make([]Set, len(sets))
+	for i, set := range sets {
+		narrowed[i] = NewSet(len(m.offers))
+		for o, source := range m.source {
+			if set.Has(source) {
+				narrowed[i].Add(o)
+			}
+		}
+	}
+	m.items = make([]item, len(p.Items))
+	for i, it := range p.Items {
+		m.items[i] = item{size: it.Size, rides: narrowed[setIndex[it.Rides]], opens: narrowed[setIndex[it.Opens]], rules: it.Rules, spread: -1}
+		if it.Spread != nil {
+			m.items[i].spread = spreadIndex[it.Spread]
+		}
+	}
+	m.price()
+	return m
+}
+
+// dropDominated keeps an offer unless a cheaper one has as much useful room, is
+// open to the same items, lies in the same domains and uses no more quota.
+func (m *market) dropDominated(sets []*Set) {
+	p := m.problem
+	openable := NewSet(len(p.Offers))
+	var last *Set
+	var domains [][]int32
+	for _, it := range p.Items {
+		if it.Opens != last {
+			last = it.Opens
+			openable.Join(*last)
+		}
+		if it.Spread != nil && !slices.ContainsFunc(domains, func(d []int32) bool { return &d[0] == &it.Spread.Domain[0] }) {
+			domains = append(domains, it.Spread.Domain)
+		}
+	}
+	order := slices.Collect(openable.Between(0, len(p.Offers)))
+	slices.SortFunc(order, func(a, b int) int { return cmp.Or(cmp.Compare(p.Offers[a].Price, p.Offers[b].Price), a-b) })
+
+	var members []Set // for each kept offer, the sets that it is in
+	member, useful := NewSet(len(sets)), make(Vector, len(m.demand))
+next:
+	for _, o := range order {
+		offer := p.Offers[o]
+		clear(member)
+		for i, set := range sets {
+			if set.Has(o) {
+				member.Add(i)
+			}
+		}
+		for d := range useful {
+			useful[d] = min(offer.Room[d], m.demand[d])
+		}
+		for k := len(m.offers) - 1; k >= 0; k-- {
+			kept := &m.offers[k]
+			if kept.Room.Holds(useful) && members[k].Covers(member) && usesNoMore(kept.Uses, offer.Uses) &&
+				(kept.Check == 0 || kept.Check == offer.Check) &&
+				!slices.ContainsFunc(domains, func(d []int32) bool { return d[o] != d[m.source[k]] }) {
+				continue next
+			}
+		}
+		m.offers, m.source, members = append(m.offers, offer), append(m.source, o), append(members, member.Clone())
+	}
+}
+
+func usesNoMore(a, b []Use) bool {
+	for _, u := range a {
+		if !slices.ContainsFunc(b, func(v Use) bool { return v.Quota == u.Quota && v.PerNode >= u.PerNode && v.PerPod >= u.PerPod }) {
+			return false
+		}
+	}
+	return true
+}
+
+func (m *market) price() {
+	m.bound = Prices(m.offers, m.demand)
+	m.prices = Prices(plentiful(m.offers), m.demand)
+	// A resource in surplus has no price, but a node can still run out of it.
+	for d := range m.prices {
+		var price, room float64
+		for _, o := range m.offers {
+			price, room = price+o.Price, room+float64(o.Room[d])
+		}
+		m.prices[d] += 1e-3 * price / max(room, 1)
+	}
+}

@@ -1,0 +1,85 @@
+package pack
+
+import (
+	"cmp"
+	"slices"
+	"sync"
+)
+
+// workers is how many searches run side by side. It is fixed, so that the
+// answer does not depend on the machine.
+const workers = 2
+
+// Solve returns the nodes to buy, dearest first. They hold all the items,
+// unless quotas or spreads have no room for some. The problem is not changed.
+func Solve(p *Problem) []Node {
+	if len(p.Items) == 0 {
+		return nil
+	}
+	m := newMarket(p)
+	if len(m.offers) == 0 {
+		return nil
+	}
+	nodes, ok := newSearch(m, 0).exact()
+	if !ok {
+		var results [workers]outcome
+		var wg sync.WaitGroup
+		for w := range results {
+			wg.Go(func() { results[w] = newSearch(m, uint64(w)).run(p.Work, w) }) //nolint:gosec // w is small
+		}
+		wg.Wait()
+		best := results[0]
+		for _, r := range results[1:] {
+			if r.beats(best) {
+				best = r
+			}
+		}
+		nodes = best.nodes
+	}
+	slices.SortStableFunc(nodes, func(a, b Node) int { return cmp.Compare(b.Offer, a.Offer) })
+	for i := range nodes {
+		nodes[i].Offer = m.source[nodes[i].Offer]
+	}
+	return nodes
+}
+
+var Trace func(string, int, float64, int)
+
+func (s *search) run(work, worker int) outcome {
+	s.estimate()
+	best := s.judge(s.construct(nil))
+	values := slices.Clone(s.value)
+	consider := func(nodes []Node) {
+		out := s.judge(nodes)
+		if Trace != nil {
+			Trace("build", worker, out.cost, s.work)
+		}
+		if out.beats(best) {
+			best = out
+			copy(values, s.value)
+		}
+	}
+	consider(best.nodes)
+	if best.missing != nil {
+		s.ration(consider)
+	} else if worker == 0 && work > 0 && s.repeats(best.nodes) {
+		consider(s.construct(s.generate(best.nodes, work*2/3)))
+	} else {
+		for last, each := best.nodes, s.work; s.work+each < work/(4-worker); each = max(each, 1) {
+			s.correct(last)
+			s.reset(nil)
+			last = s.construct(nil)
+			consider(last)
+		}
+	}
+	copy(s.value, values)
+	s.reset(best.nodes)
+	// What no quota had room for stays out, so that every repack has the same pods.
+	clear(s.left)
+	best.nodes = s.improve(best.nodes, max(work, s.work+work/4))
+	best.cost = s.cost(best.nodes)
+	if Trace != nil {
+		Trace("improved", worker, best.cost, s.work)
+	}
+	return best
+}

@@ -1,0 +1,120 @@
+package planner
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
+	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+	"sigs.k8s.io/karpenter/pkg/cloudprovider"
+	"sigs.k8s.io/karpenter/pkg/utils/resources"
+
+	"github.com/cluster-orch/cluster-orch/pkg/planner/internal/pack"
+)
+
+// quota is something that new nodes use up: a NodePool's limit, a capacity
+// reservation, or a zone's free addresses.
+type quota struct {
+	// spent says, for people, that there is none left.
+	spent string
+	left  int64
+}
+
+// quotaBook numbers the quotas as offerings name them.
+type quotaBook struct {
+	*model
+	index map[string]int
+}
+
+func (b quotaBook) use(spent string, left func() int64, perNode, perPod int64) pack.Use {
+	i, ok := b.index[spent]
+	if !ok {
+		i, b.index[spent] = len(b.quotas), len(b.quotas)
+		b.quotas = append(b.quotas, quota{spent, left()})
+	}
+	return pack.Use{Quota: i, PerNode: perNode, PerPod: perPod}
+}
+
+func (m *model) setQuotas() {
+	book := quotaBook{m, map[string]int{}}
+	limits := make([][]pack.Use, m.machines)
+	type place struct {
+		pool *pool
+		zone string
+	}
+	addresses := map[place][]pack.Use{}
+	for i := range m.offerings {
+		o := &m.offerings[i]
+		if limits[o.index] == nil {
+			limits[o.index] = book.limits(o.machine)
+		}
+		o.uses = limits[o.index]
+		if id := o.reservation(); id != "" {
+			o.uses = append(slices.Clip(o.uses), book.use("capacity reservation "+id+" is full", func() int64 {
+				return int64(o.source.ReservationCapacity - lo.CountBy(m.in.Nodes, func(n Node) bool {
+					return n.Unlaunched && n.Labels[cloudprovider.ReservationIDLabel] == id
+				}))
+			}, 1, 0))
+		}
+		if len(o.pool.Subnets) > 0 {
+			uses, ok := addresses[place{o.pool, o.zone}]
+			if !ok {
+				uses = book.addresses(o.pool, o.zone)
+				addresses[place{o.pool, o.zone}] = uses
+			}
+			if len(uses) > 0 {
+				o.uses = slices.Concat(o.uses, uses)
+			}
+		}
+	}
+}
+
+func (b quotaBook) limits(mach *machine) []pack.Use {
+	uses, limits := []pack.Use{}, mach.pool.NodePool.Spec.Limits
+	if len(limits) == 0 {
+		return uses
+	}
+	taken := func(name corev1.ResourceName, capacity corev1.ResourceList) int64 {
+		return lo.Ternary(name == resources.Node, 1, amount(name, capacity[name]))
+	}
+	for _, name := range slices.Sorted(maps.Keys(limits)) {
+		limit := limits[name]
+		uses = append(uses, b.use("NodePool "+mach.pool.name+" has reached its "+string(name)+" limit of "+limit.String(), func() int64 {
+			return amount(name, limit) - lo.SumBy(b.in.Nodes, func(n Node) int64 {
+				return lo.Ternary(n.Labels[karpv1.NodePoolLabelKey] == mach.pool.name, taken(name, n.Capacity), 0)
+			})
+		}, taken(name, mach.it.Capacity), 0))
+	}
+	return uses
+}
+
+// addresses counts one for the node and one for each pod. It returns no use if the zone cannot run out.
+func (b quotaBook) addresses(p *pool, zone string) []pack.Use {
+	subnets := lo.Filter(p.Subnets, func(s Subnet, _ int) bool { return s.Zone == zone })
+	perNode := int64(1 + lo.CountBy(b.daemons, func(d *class) bool { return !d.Pod.Spec.HostNetwork }))
+	free := int64(lo.SumBy(subnets, func(s Subnet) int { return s.FreeAddresses }))
+	for _, n := range b.in.Nodes {
+		if n.Unlaunched && n.Labels[corev1.LabelTopologyZone] == zone {
+			free -= perNode + int64(lo.SumBy(n.Pods, func(g Group) int { return g.Count }))
+		}
+	}
+	if free >= (perNode+1)*int64(lo.SumBy(b.pending, func(c *class) int { return c.count })) {
+		return nil
+	}
+	ids := lo.Map(subnets, func(s Subnet, _ int) string { return s.ID })
+	slices.Sort(ids)
+	return []pack.Use{b.use(fmt.Sprintf("the subnets in %s (%s) have too few free addresses", zone, strings.Join(ids, ", ")), func() int64 { return free }, perNode, 1)}
+}
+
+// shortOf returns a quota that has too little left for a node of the offering with so many pods, or -1.
+func (o *offering) shortOf(left []int64, pods int64) int {
+	for _, u := range o.uses {
+		if u.PerNode+u.PerPod*pods > left[u.Quota] {
+			return u.Quota
+		}
+	}
+	return -1
+}

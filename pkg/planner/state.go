@@ -1,0 +1,193 @@
+package planner
+
+import (
+	"math"
+	"slices"
+
+	"github.com/samber/lo"
+
+	"github.com/cluster-orch/cluster-orch/pkg/planner/internal/pack"
+)
+
+// state is what changes as pods are placed.
+type state struct {
+	*model
+	free      pack.Vector // of all nodes, one after another
+	hosts     []pack.Host // shared between copies, so replaced rather than changed
+	closed    pack.Set    // by node
+	quotaLeft []int64
+	counts    []counts // for each tally
+}
+
+// counts is a tally's figures. The slices are by domain, and nil for the hostname.
+type counts struct {
+	matched []int
+	// repelling counts the pods that have the tally in a required anti-affinity.
+	repelling []int
+	total     int
+}
+
+func newState(m *model) *state {
+	s := &state{
+		model: m, hosts: make([]pack.Host, len(m.in.Nodes)), closed: pack.NewSet(len(m.in.Nodes)),
+		quotaLeft: lo.Map(m.quotas, func(q quota, _ int) int64 { return q.left }), counts: make([]counts, len(m.tallies)),
+	}
+	for i, t := range m.tallies {
+		if t.column != nil {
+			s.counts[i] = counts{matched: make([]int, len(t.column.values)), repelling: make([]int, len(t.column.values))}
+		}
+	}
+	for n := range m.in.Nodes {
+		node := &m.in.Nodes[n]
+		free := m.room(node.Allocatable, func(driver string) (int, bool) {
+			limit, ok := node.AttachLimits[driver]
+			return limit, ok
+		})
+		awaited := make(pack.Vector, len(free))
+		for i, d := range m.daemons {
+			if m.daemonSites[i].Has(m.nodeSite(n)) {
+				awaited.Add(d.size, 1)
+			}
+		}
+		for _, t := range m.residents[n] {
+			free.Add(t.class.size, -t.count)
+			if t.class.daemon {
+				awaited.Add(t.class.size, -t.count)
+			}
+			s.hosts[n] = s.hosts[n].With(t.class.stay, t.count)
+			s.count(t.class, m.nodeSite(n), t.count)
+		}
+		for d := range free {
+			s.free = append(s.free, max(0, free[d]-max(0, awaited[d])))
+		}
+		if node.Closed {
+			s.closed.Add(n)
+		}
+	}
+	return s
+}
+
+func (s *state) clone() *state {
+	c := *s
+	c.free, c.hosts, c.closed, c.quotaLeft = slices.Clone(s.free), slices.Clone(s.hosts), s.closed.Clone(), slices.Clone(s.quotaLeft)
+	c.counts = slices.Clone(s.counts)
+	for i := range c.counts {
+		c.counts[i].matched, c.counts[i].repelling = slices.Clone(c.counts[i].matched), slices.Clone(c.counts[i].repelling)
+	}
+	return &c
+}
+
+func (s *state) freeOn(node int) pack.Vector {
+	return s.free[node*len(s.resources) : (node+1)*len(s.resources)]
+}
+
+// count records n more pods of a class at a site.
+func (s *state) count(c *class, site, n int) {
+	for _, t := range c.matches {
+		switch {
+		case t.column == nil:
+			s.counts[t.index].total += n
+		case t.counted.Has(site) && t.column.domain[site] != 0:
+			s.counts[t.index].total += n
+			s.counts[t.index].matched[t.column.domain[site]] += n
+		}
+	}
+	for _, t := range c.terms {
+		if t.kind == antiAffinity && !t.soft && t.tally.column != nil {
+			s.counts[t.tally.index].repelling[t.tally.column.domain[site]] += n
+		}
+	}
+}
+
+// roomOn is how many more pods of a rung a node can take, going by the node alone.
+func (s *state) roomOn(r *rung, node int) int {
+	if s.closed.Has(node) || !s.freeOn(node).Holds(r.size) {
+		return 0
+	}
+	return min(s.freeOn(node).Times(r.size), s.hosts[node].Allows(r.rules))
+}
+
+// occupy puts pods on a node.
+func (s *state) occupy(r *rung, node, n int) {
+	s.freeOn(node).Add(r.size, -n)
+	if len(r.placed) > 0 {
+		s.hosts[node] = slices.Clone(s.hosts[node]).With(r.placed, n)
+	}
+	s.count(r.class, s.nodeSite(node), n)
+}
+
+// domains lists, for each of a rung's terms, the domains that a spread is measured over.
+func (s *state) domains(r *rung) [][]int32 {
+	all := make([][]int32, len(r.held))
+	for i, t := range r.held {
+		if t.kind != spread || t.tally.column == nil {
+			continue
+		}
+		// A domain that has no node counts only if the pod could ask for one there.
+		sites := s.selected(r.Pod).Keep(*t.tally.counted)
+		seen := make([]bool, len(t.tally.column.values))
+		for site := range sites.Between(0, len(s.offerings)) {
+			seen[t.tally.column.domain[site]] = true
+		}
+		for site := range t.tally.counted.Between(len(s.offerings), s.siteCount()) {
+			seen[t.tally.column.domain[site]] = true
+		}
+		for domain, ok := range seen {
+			if ok && domain != 0 {
+				all[i] = append(all[i], int32(domain)) //nolint:gosec // it came from an int32
+			}
+		}
+	}
+	return all
+}
+
+// least is the count that a spread's skew is measured from.
+func least(t term, matched []int, domains []int32) int {
+	if len(domains) < int(lo.FromPtr(t.spread.MinDomains)) || len(domains) == 0 {
+		return 0
+	}
+	least := math.MaxInt
+	for _, d := range domains {
+		least = min(least, matched[d])
+	}
+	return least
+}
+
+// objector returns the index of a held term that forbids one more pod at a site,
+// len(r.held) if another pod's anti-affinity does, or -1. Hostnames are not looked at.
+func (s *state) objector(r *rung, domains [][]int32, site int) int {
+	for i, t := range r.held {
+		if t.tally.column == nil {
+			continue
+		}
+		c, domain := &s.counts[t.tally.index], t.tally.column.domain[site]
+		var ok bool
+		switch t.kind {
+		case antiAffinity:
+			ok = c.matched[domain] == 0
+		case affinity:
+			ok = domain != 0 && (c.matched[domain] > 0 || (t.self && c.total == 0))
+		case spread:
+			ok = domain != 0 && c.matched[domain]+lo.Ternary(t.self, 1, 0)-least(t, c.matched, domains[i]) <= int(t.spread.MaxSkew)
+		}
+		if !ok {
+			return i
+		}
+	}
+	for _, t := range r.matches {
+		if t.column != nil && t.column.domain[site] != 0 && s.counts[t.index].repelling[t.column.domain[site]] > 0 {
+			return len(r.held)
+		}
+	}
+	return -1
+}
+
+// cheapest returns the first offering of a set, from start on, that can be launched for a load, or -1.
+func (s *state) cheapest(set pack.Set, start int, load pack.Vector) int {
+	for i := range set.Between(start, len(s.offerings)) {
+		if o := &s.offerings[i]; o.room.Holds(load) && o.shortOf(s.quotaLeft, load[0]) < 0 {
+			return i
+		}
+	}
+	return -1
+}
