@@ -11,7 +11,6 @@ func NewCommand() *cobra.Command {
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	root.AddCommand(newSandboxCommand())
-	root.AddCommand(newPlanCommand(), newCatalogCommand())
+	root.AddCommand(newPlanCommand(), newCatalogCommand(), newDemoCommand(), newSandboxCommand())
 	return root
 }

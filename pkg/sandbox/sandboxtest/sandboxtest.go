@@ -17,6 +17,7 @@ import (
 	"github.com/onsi/gomega"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
+	"github.com/cluster-orch/cluster-orch/internal/corpus"
 	"github.com/cluster-orch/cluster-orch/pkg/catalog"
 	"github.com/cluster-orch/cluster-orch/pkg/sandbox"
 	"github.com/cluster-orch/cluster-orch/pkg/sandbox/controlplane"
@@ -87,19 +88,13 @@ func NeedControlPlane() {
 // "workloads/services-100.yaml", and skips the spec if it is absent.
 func Data(name string) string {
 	ginkgo.GinkgoHelper()
-	path := filepath.Join(Root(), "..", "shared", "data", name)
-	if _, err := os.Stat(path); err != nil {
-		ginkgo.Skip("the benchmark data is absent: " + err.Error())
-	}
-	return path
+	return corpus.Path(ginkgo.GinkgoT(), name)
 }
 
 // Catalog returns the benchmark data's catalogue, and skips the spec if it is absent.
 func Catalog() *catalog.Catalog {
 	ginkgo.GinkgoHelper()
-	c, err := catalog.Load(Data("aws"))
-	gomega.Expect(err).NotTo(gomega.HaveOccurred())
-	return c
+	return corpus.Catalog(ginkgo.GinkgoT())
 }
 
 // Start returns a sandbox that is stopped when the calling node's scope ends.

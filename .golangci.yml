@@ -1,0 +1,82 @@
+version: "2"
+
+run:
+  timeout: 20m
+
+linters:
+  default: standard
+  enable:
+    - bodyclose
+    - copyloopvar
+    - depguard
+    - errorlint
+    - ginkgolinter
+    - nolintlint
+    - unconvert
+  exclusions:
+    presets: [std-error-handling]
+  settings:
+    staticcheck:
+      dot-import-whitelist: [github.com/onsi/ginkgo/v2, github.com/onsi/gomega]
+    # Imports point down this list, never up. Tests may reach up for fixtures.
+    #   cli, operator
+    #   sandbox, simulation
+    #   controllers, dashboard
+    #   cloudprovider
+    #   snapshot, catalog, upstream
+    #   planner
+    #   cost, window
+    #   apis
+    depguard:
+      rules:
+        below-cli:
+          list-mode: lax
+          files: ["**/pkg/{sandbox,simulation,controllers,dashboard,cloudprovider,snapshot,catalog,upstream,planner,cost,window,apis}/**", "!$test"]
+          deny:
+            - {pkg: github.com/cluster-orch/cluster-orch/pkg/cli, desc: it is in a higher layer}
+            - {pkg: github.com/cluster-orch/cluster-orch/pkg/operator, desc: it is in a higher layer}
+        below-sandbox:
+          list-mode: lax
+          files: ["**/pkg/{controllers,dashboard,cloudprovider,snapshot,catalog,upstream,planner,cost,window,apis}/**", "!$test"]
+          deny:
+            - {pkg: github.com/cluster-orch/cluster-orch/pkg/sandbox, desc: it is in a higher layer}
+            - {pkg: github.com/cluster-orch/cluster-orch/pkg/simulation, desc: it is in a higher layer}
+        below-controllers:
+          list-mode: lax
+          files: ["**/pkg/{cloudprovider,snapshot,catalog,upstream,planner,cost,window,apis}/**", "!$test"]
+          deny:
+            - {pkg: github.com/cluster-orch/cluster-orch/pkg/controllers, desc: it is in a higher layer}
+            - {pkg: github.com/cluster-orch/cluster-orch/pkg/dashboard, desc: it is in a higher layer}
+        below-cloudprovider:
+          list-mode: lax
+          files: ["**/pkg/{snapshot,catalog,upstream,planner,cost,window,apis}/**", "!$test"]
+          deny:
+            - {pkg: github.com/cluster-orch/cluster-orch/pkg/cloudprovider, desc: it is in a higher layer}
+        below-snapshot:
+          list-mode: lax
+          files: ["**/pkg/{planner,cost,window,apis}/**", "!$test"]
+          deny:
+            - {pkg: github.com/cluster-orch/cluster-orch/pkg/snapshot, desc: it is in a higher layer}
+            - {pkg: github.com/cluster-orch/cluster-orch/pkg/catalog, desc: it is in a higher layer}
+            - {pkg: github.com/cluster-orch/cluster-orch/pkg/upstream, desc: it is in a higher layer}
+        below-planner:
+          list-mode: lax
+          files: ["**/pkg/{cost,window,apis}/**", "!$test"]
+          deny:
+            - {pkg: github.com/cluster-orch/cluster-orch/pkg/planner, desc: it is in a higher layer}
+        below-cost:
+          list-mode: lax
+          files: ["**/pkg/apis/**", "!$test"]
+          deny:
+            - {pkg: github.com/cluster-orch/cluster-orch/pkg/cost, desc: it is in a higher layer}
+            - {pkg: github.com/cluster-orch/cluster-orch/pkg/window, desc: it is in a higher layer}
+
+formatters:
+  enable: [gofmt, goimports]
+  settings:
+    goimports:
+      local-prefixes: [github.com/cluster-orch/cluster-orch]
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

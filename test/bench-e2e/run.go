@@ -1,0 +1,196 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"os"
+	"path/filepath"
+	"strconv"
+	"time"
+
+	awsv1 "github.com/aws/karpenter-provider-aws/pkg/apis/v1"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/cluster-orch/cluster-orch/pkg/apis/v1alpha1"
+	"github.com/cluster-orch/cluster-orch/pkg/sandbox"
+)
+
+// daemonPatience is how long DaemonSet pods may trail the rest. One whose room
+// was taken waits for ever, since no autoscaler buys a node for it.
+const daemonPatience = 30 * time.Second
+
+// run is one configuration in its own sandbox.
+type run struct {
+	settings
+	configuration
+	result
+	workload *workload
+	sandbox  *sandbox.Sandbox
+	logged   time.Time
+}
+
+func (r *run) measure(ctx context.Context) error {
+	opts := sandbox.Options{
+		Dir: filepath.Join(r.dir, r.name), BinDir: r.bin, Catalog: r.workload.catalog,
+		Autoscaler: r.launcher, BootTime: r.bootTime, PodStartTime: r.podStartTime,
+	}
+	if r.tuned {
+		opts.AutoscalerEnv = map[string]string{"FEATURE_GATES": "SpotToSpotConsolidation=true"}
+	}
+	if err := os.RemoveAll(filepath.Join(opts.Dir, "logs")); err != nil {
+		return err
+	}
+	var err error
+	if r.sandbox, err = sandbox.Start(ctx, opts); err != nil {
+		return err
+	}
+	defer r.sandbox.Stop()
+	log.Printf("%s: started in %s", r.name, opts.Dir)
+
+	if r.launched, err = r.launch(ctx); err != nil || r.skipSettle {
+		return err
+	}
+	if r.successor != "" {
+		if err := r.sandbox.StartAutoscaler(ctx, r.successor); err != nil {
+			return err
+		}
+	}
+	if r.settled, err = r.settle(ctx); err != nil || !r.shrink {
+		return err
+	}
+	for key, replicas := range r.workload.shrunk {
+		d := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name}}
+		patch := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"spec":{"replicas":%d}}`, replicas))
+		if err := r.sandbox.Client.Patch(ctx, d, patch); err != nil {
+			return err
+		}
+	}
+	r.shrunk, err = r.settle(ctx)
+	return err
+}
+
+func (r *run) launch(ctx context.Context) (*launch, error) {
+	ctx, cancel := context.WithTimeout(ctx, r.limit)
+	defer cancel()
+	if err := r.preparePools(ctx); err != nil {
+		return nil, fmt.Errorf("preparing NodePools: %w", err)
+	}
+	start := time.Now()
+	if err := r.sandbox.ApplyFiles(ctx, r.settings.workload); err != nil {
+		return nil, err
+	}
+	var workloadsBound time.Time
+	p, err := r.sandbox.Await(ctx, func(p sandbox.Progress) bool {
+		r.logProgress(p, 5*time.Second)
+		if p.Workloads.Bound < p.Workloads.Wanted || p.Workloads.Wanted == 0 {
+			workloadsBound = time.Time{}
+			return false
+		}
+		if workloadsBound.IsZero() {
+			workloadsBound = p.At
+		}
+		return p.AllBound() || p.At.Sub(workloadsBound) > daemonPatience
+	})
+	if err != nil {
+		return nil, err
+	}
+	r.logProgress(p, 0)
+	l := &launch{Progress: p, workloadsBound: workloadsBound.Sub(start), allBound: p.At.Sub(start), memory: r.sandbox.PeakMemory()}
+	l.planned, err = r.plannedCost(ctx)
+	return l, err
+}
+
+// preparePools leaves the NodePools ready, so that the clock times only the launch.
+func (r *run) preparePools(ctx context.Context) error {
+	if err := r.sandbox.Apply(ctx, sandbox.DevicePlugin); err != nil {
+		return err
+	}
+	if r.pool == "" {
+		if r.tuned {
+			return errors.New("tuning needs the NodePools in a file of their own, given by -pool")
+		}
+		return nil
+	}
+	if err := r.sandbox.ApplyFiles(ctx, r.pool); err != nil {
+		return err
+	}
+	var pools karpv1.NodePoolList
+	if err := r.sandbox.Client.List(ctx, &pools); err != nil {
+		return err
+	}
+	for _, pool := range pools.Items {
+		if r.tuned {
+			patch, spec := client.MergeFrom(pool.DeepCopy()), &pool.Spec.Template.Spec
+			spec.Requirements = append(spec.Requirements, karpv1.NodeSelectorRequirementWithMinValues{
+				Key: awsv1.LabelInstanceCPU, Operator: corev1.NodeSelectorOpLt, Values: []string{"17"},
+			})
+			if err := r.sandbox.Client.Patch(ctx, &pool, patch); err != nil {
+				return err
+			}
+		}
+		if err := wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, time.Minute, true, func(ctx context.Context) (bool, error) {
+			err := r.sandbox.Client.Get(ctx, client.ObjectKeyFromObject(&pool), &pool)
+			return pool.StatusConditions().Root().IsTrue(), err
+		}); err != nil {
+			return fmt.Errorf("%s is not ready: %w", pool.Name, err)
+		}
+	}
+	return nil
+}
+
+// plannedCost is zero under Karpenter, whose claims carry no plan.
+func (r *run) plannedCost(ctx context.Context) (float64, error) {
+	var claims karpv1.NodeClaimList
+	if err := r.sandbox.Client.List(ctx, &claims); err != nil {
+		return 0, err
+	}
+	var sum float64
+	for _, claim := range claims.Items {
+		if text, ok := claim.Annotations[v1alpha1.PlannedHourlyCost]; ok {
+			cost, err := strconv.ParseFloat(text, 64)
+			if err != nil {
+				return 0, fmt.Errorf("NodeClaim %s: %w", claim.Name, err)
+			}
+			sum += cost
+		}
+	}
+	return sum, nil
+}
+
+// settle waits for a quiet spell, or until the limit if the cluster keeps moving.
+func (r *run) settle(ctx context.Context) (*rest, error) {
+	type activity struct{ launches, instances, evictions int }
+	var last activity
+	start := time.Now()
+	changed := start
+	p, err := r.sandbox.Await(ctx, func(p sandbox.Progress) bool {
+		r.logProgress(p, time.Minute)
+		if now := (activity{len(r.sandbox.Bill().Instances), len(r.sandbox.AWS.Instances()), r.sandbox.Evictions()}); now != last {
+			last, changed = now, p.At
+		}
+		return p.At.Sub(changed) >= r.quiet || p.At.Sub(start) >= r.limit
+	})
+	if err != nil {
+		return nil, err
+	}
+	r.logProgress(p, 0)
+	return &rest{
+		Progress: p, evictions: last.evictions, took: max(0, changed.Sub(start)),
+		moving: time.Since(changed) < r.quiet, memory: r.sandbox.PeakMemory(),
+	}, nil
+}
+
+func (r *run) logProgress(p sandbox.Progress, every time.Duration) {
+	if time.Since(r.logged) >= every {
+		r.logged = time.Now()
+		log.Printf("%s: %s, %d evictions", r.name, p, r.sandbox.Evictions())
+	}
+}

@@ -1,0 +1,62 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/samber/lo"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/cluster-orch/cluster-orch/pkg/catalog"
+	"github.com/cluster-orch/cluster-orch/pkg/planner"
+	"github.com/cluster-orch/cluster-orch/pkg/snapshot"
+)
+
+// workload is what every configuration is given.
+type workload struct {
+	catalog *catalog.Catalog
+	// shrunk holds the Deployments that the second phase scales, with their new replicas.
+	shrunk             map[types.NamespacedName]int
+	floor, shrunkFloor float64
+}
+
+func loadWorkload(ctx context.Context, s settings) (*workload, error) {
+	w := &workload{catalog: catalog.BuiltIn(), shrunk: map[types.NamespacedName]int{}}
+	var err error
+	if s.catalog != "" {
+		if w.catalog, err = catalog.Load(s.catalog); err != nil {
+			return nil, err
+		}
+	}
+	in, err := snapshot.Load(ctx, w.catalog, lo.Compact([]string{s.pool, s.workload})...)
+	if err != nil {
+		return nil, err
+	}
+	if w.floor, err = floor(in); err != nil {
+		return nil, err
+	}
+	in.Groups = slices.Clone(in.Groups)
+	deployments := 0
+	for i, group := range in.Groups {
+		namespace, name, ok := strings.Cut(group.Workload, "/Deployment/")
+		if !ok {
+			continue
+		}
+		if deployments++; deployments%2 == 1 {
+			in.Groups[i].Count = (group.Count + 2) / 3
+			w.shrunk[types.NamespacedName{Namespace: namespace, Name: name}] = in.Groups[i].Count
+		}
+	}
+	w.shrunkFloor, err = floor(in)
+	return w, err
+}
+
+func floor(in planner.Input) (float64, error) {
+	plan, err := planner.Solve(in)
+	if err != nil {
+		return 0, fmt.Errorf("finding the floor: %w", err)
+	}
+	return plan.FloorHourlyCost, nil
+}
