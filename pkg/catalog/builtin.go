@@ -95,6 +95,9 @@ func (f family) describe(name string, s size, network *instancetype.VPCLimits) e
 	if s.disk > 0 {
 		info.InstanceStorageInfo = &ec2types.InstanceStorageInfo{NvmeSupport: ec2types.EphemeralNvmeSupportRequired, TotalSizeInGB: new(int64(s.disk))}
 	}
+	if f.efa && s.cpus >= 32 {
+		info.NetworkInfo.EfaSupported, info.NetworkInfo.EfaInfo = new(true), &ec2types.EfaInfo{MaximumEfaInterfaces: info.NetworkInfo.MaximumNetworkCards}
+	}
 	switch d := f.device; {
 	case d == nil:
 	case d.cores == 0:

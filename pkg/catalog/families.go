@@ -14,6 +14,8 @@ type family struct {
 	// plaintext families do not encrypt traffic between instances.
 	plaintext bool
 	device    *device
+	// efa families have one EFA on each network card, from 32 vCPUs up.
+	efa bool
 	// sizes replaces the scaling rule for the sizes that it names. A family with
 	// a device has no other sizes.
 	sizes map[string]size
@@ -96,25 +98,25 @@ var families = []family{
 	{names: "x8g", maker: graviton, ghz: 2.8, gibPerCPU: 16, dedicatedEBS: true},
 	{names: "z1d", maker: intel, ghz: 4, gibPerCPU: 8, diskPerCPU: 37.5, plaintext: true},
 
-	{names: "g4dn", maker: intel, ghz: 2.5, device: &device{nvidia, "T4", 16384, 0}, sizes: map[string]size{
+	{names: "g4dn", maker: intel, ghz: 2.5, efa: true, device: &device{nvidia, "T4", 16384, 0}, sizes: map[string]size{
 		"xlarge": {4, 16, 125, 1}, "2xlarge": {8, 32, 225, 1}, "4xlarge": {16, 64, 225, 1}, "8xlarge": {32, 128, 900, 1},
 		"12xlarge": {48, 192, 900, 4}, "16xlarge": {64, 256, 900, 1}, "metal": {96, 384, 1800, 8}}},
 	{names: "g4ad", maker: amd, ghz: 3, device: &device{amd, "Radeon Pro V520", 8192, 0}, sizes: map[string]size{
 		"xlarge": {4, 16, 150, 1}, "2xlarge": {8, 32, 300, 1}, "4xlarge": {16, 64, 600, 1}, "8xlarge": {32, 128, 1200, 2}, "16xlarge": {64, 256, 2400, 4}}},
-	{names: "g5", maker: amd, ghz: 3.3, device: &device{nvidia, "A10G", 22888, 0}, sizes: gSizes(4, 1900)},
+	{names: "g5", maker: amd, ghz: 3.3, efa: true, device: &device{nvidia, "A10G", 22888, 0}, sizes: gSizes(4, 1900)},
 	{names: "g5g", maker: graviton, ghz: 2.5, plaintext: true, device: &device{nvidia, "T4g", 16384, 0}, sizes: map[string]size{
 		"xlarge": {4, 8, 0, 1}, "2xlarge": {8, 16, 0, 1}, "4xlarge": {16, 32, 0, 1}, "8xlarge": {32, 64, 0, 1}, "16xlarge": {64, 128, 0, 2}}},
-	{names: "g6", maker: amd, ghz: 3.4, dedicatedEBS: true, device: &device{nvidia, "L4", 22888, 0}, sizes: gSizes(4, 1880)},
-	{names: "g6e", maker: amd, ghz: 3.4, dedicatedEBS: true, device: &device{nvidia, "L40S", 45776, 0}, sizes: gSizes(8, 1900)},
-	{names: "p4d", maker: intel, ghz: 3, device: &device{nvidia, "A100", 40960, 0}, sizes: map[string]size{"24xlarge": {96, 1152, 8000, 8}}},
-	{names: "p4de", maker: intel, ghz: 3, device: &device{nvidia, "A100", 81920, 0}, sizes: map[string]size{"24xlarge": {96, 1152, 8000, 8}}},
-	{names: "p5", maker: amd, ghz: 3.6, dedicatedEBS: true, device: &device{nvidia, "H100", 81920, 0}, sizes: map[string]size{
+	{names: "g6", maker: amd, ghz: 3.4, dedicatedEBS: true, efa: true, device: &device{nvidia, "L4", 22888, 0}, sizes: gSizes(4, 1880)},
+	{names: "g6e", maker: amd, ghz: 3.4, dedicatedEBS: true, efa: true, device: &device{nvidia, "L40S", 45776, 0}, sizes: gSizes(8, 1900)},
+	{names: "p4d", maker: intel, ghz: 3, efa: true, device: &device{nvidia, "A100", 40960, 0}, sizes: map[string]size{"24xlarge": {96, 1152, 8000, 8}}},
+	{names: "p4de", maker: intel, ghz: 3, efa: true, device: &device{nvidia, "A100", 81920, 0}, sizes: map[string]size{"24xlarge": {96, 1152, 8000, 8}}},
+	{names: "p5", maker: amd, ghz: 3.6, dedicatedEBS: true, efa: true, device: &device{nvidia, "H100", 81920, 0}, sizes: map[string]size{
 		"4xlarge": {16, 256, 3800, 1}, "48xlarge": {192, 2048, 30400, 8}}},
-	{names: "inf1", maker: intel, ghz: 2.5, device: &device{graviton, "Inferentia", 8192, 4}, sizes: map[string]size{
+	{names: "inf1", maker: intel, ghz: 2.5, efa: true, device: &device{graviton, "Inferentia", 8192, 4}, sizes: map[string]size{
 		"xlarge": {4, 8, 0, 1}, "2xlarge": {8, 16, 0, 1}, "6xlarge": {24, 48, 0, 4}, "24xlarge": {96, 192, 0, 16}}},
 	{names: "inf2", maker: amd, ghz: 3.6, device: &device{graviton, "Inferentia2", 32768, 2}, sizes: map[string]size{
 		"xlarge": {4, 16, 0, 1}, "8xlarge": {32, 128, 0, 1}, "24xlarge": {96, 384, 0, 6}, "48xlarge": {192, 768, 0, 12}}},
-	{names: "trn1 trn1n", maker: intel, ghz: 3.5, device: &device{graviton, "Trainium", 32768, 2}, sizes: map[string]size{
+	{names: "trn1 trn1n", maker: intel, ghz: 3.5, efa: true, device: &device{graviton, "Trainium", 32768, 2}, sizes: map[string]size{
 		"2xlarge": {8, 32, 474, 1}, "32xlarge": {128, 512, 7600, 16}}},
 }
 

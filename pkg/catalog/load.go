@@ -189,8 +189,12 @@ func (c *Catalog) setZones(offerings offeringsReply, zones zonesReply) error {
 	if c.Region = regionOfZone.FindString(names[0]); c.Region == "" {
 		return fmt.Errorf("%s: %q is not the name of a zone", offeringsFile, names[0])
 	}
-	for i, name := range names {
-		c.Zones = append(c.Zones, Zone{Name: name, ID: lo.CoalesceOrEmpty(ids[name], madeUpZoneID(c.Region, i))})
+	spare := lo.Without(lo.Times(len(ids), func(i int) string { return madeUpZoneID(c.Region, i) }), lo.Values(ids)...)
+	for _, name := range names {
+		if ids[name] == "" {
+			ids[name], spare = spare[0], spare[1:]
+		}
+		c.Zones = append(c.Zones, Zone{Name: name, ID: ids[name]})
 	}
 	return nil
 }

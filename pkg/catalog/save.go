@@ -15,6 +15,7 @@ import (
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	awspricing "github.com/aws/aws-sdk-go-v2/service/pricing"
 	"github.com/aws/karpenter-provider-aws/pkg/providers/pricing"
+	"github.com/samber/lo"
 	"golang.org/x/sync/errgroup"
 )
 
@@ -78,11 +79,13 @@ func fetch(ctx context.Context, config aws.Config) (*replies, error) {
 		})
 	})
 	g.Go(func() error {
-		reply, err := api.DescribeAvailabilityZones(ctx, &ec2.DescribeAvailabilityZonesInput{})
-		if err == nil {
-			r.zones.AvailabilityZones = reply.AvailabilityZones
-		}
-		return err
+		// Subnets give the IDs of the zones in use, and need no permission that Karpenter's role lacks.
+		return eachPage(ctx, ec2.NewDescribeSubnetsPaginator(api, &ec2.DescribeSubnetsInput{}), func(page *ec2.DescribeSubnetsOutput) {
+			for _, subnet := range page.Subnets {
+				r.zones.AvailabilityZones = append(r.zones.AvailabilityZones, ec2types.AvailabilityZone{ZoneName: subnet.AvailabilityZone, ZoneId: subnet.AvailabilityZoneId})
+			}
+			r.zones.AvailabilityZones = lo.UniqBy(r.zones.AvailabilityZones, func(zone ec2types.AvailabilityZone) string { return lo.FromPtr(zone.ZoneName) })
+		})
 	})
 	g.Go(func() (err error) {
 		r.onDemand.OnDemandPrices, err = fetchOnDemand(ctx, config)

@@ -25,7 +25,7 @@ func newCatalogCommand() *cobra.Command {
 		Short: "Save a region's instance types and current prices from an AWS account",
 		Long: `Save writes a folder for the --catalog flag. It uses the usual AWS credentials and needs
 ec2:DescribeInstanceTypes, ec2:DescribeInstanceTypeOfferings, ec2:DescribeSpotPriceHistory,
-ec2:DescribeAvailabilityZones, ec2:DescribeCapacityReservations and pricing:GetProducts.`,
+ec2:DescribeSubnets, ec2:DescribeCapacityReservations and pricing:GetProducts.`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			awsConfig, err := config.LoadDefaultConfig(cmd.Context(), config.WithRegion(region), config.WithSharedConfigProfile(profile))

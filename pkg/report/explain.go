@@ -47,7 +47,7 @@ func Explain(in planner.Input, name string) (*Explanation, error) {
 	}
 	group := first[matches[0]]
 	e := &Explanation{Workload: matches[0], Requests: roomOf(resources.RequestsForPods(in.Groups[group].Pod))}
-	//EXPLAIN
+	e.Options = strings.Split(planner.Explain(in, group), "\n")
 	if reason, ok := planner.Unmodelled(in)[group]; ok {
 		e.Options = append(e.Options, "Karpenter's scheduler places it: "+reason)
 	}

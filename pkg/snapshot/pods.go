@@ -58,16 +58,30 @@ func (s *Snapshot) addPods(in *planner.Input, r *remarks) error {
 	for _, w := range s.workloads {
 		errs = append(errs, c.addWorkload(w))
 	}
-	in.Namespaces = map[string]map[string]string{}
-	for _, group := range in.Groups {
-		if name := group.Pod.Namespace; in.Namespaces[name] == nil {
-			in.Namespaces[name] = map[string]string{corev1.LabelMetadataName: name}
+	in.Namespaces = s.namespaceLabels(in.Groups)
+	if free := lo.SumBy(in.Groups, func(g planner.Group) int { return lo.Ternary(asksForNothing(g.Pod), g.Count, 0) }); free > 0 {
+		r.note("%d of %d pods request neither CPU nor memory, so no room is kept for what they use.", free, c.pods)
+	}
+	return manifest.Join(errs)
+}
+
+func (s *Snapshot) namespaceLabels(groups []planner.Group) map[string]map[string]string {
+	labels := map[string]map[string]string{}
+	for _, group := range groups {
+		if name := group.Pod.Namespace; labels[name] == nil {
+			labels[name] = map[string]string{corev1.LabelMetadataName: name}
 		}
 	}
 	for _, namespace := range s.namespaces {
-		in.Namespaces[namespace.Name] = lo.Assign(namespace.Labels, map[string]string{corev1.LabelMetadataName: namespace.Name})
+		labels[namespace.Name] = lo.Assign(namespace.Labels, map[string]string{corev1.LabelMetadataName: namespace.Name})
 	}
-	return manifest.Join(errs)
+	return labels
+}
+
+func asksForNothing(pod *corev1.Pod) bool {
+	return pod.Spec.Resources == nil && lo.EveryBy(pod.Spec.Containers, func(c corev1.Container) bool {
+		return c.Resources.Requests.Cpu().IsZero() && c.Resources.Requests.Memory().IsZero()
+	})
 }
 
 // owner returns the topmost workload of the snapshot that accounts for an object.

@@ -167,13 +167,12 @@ func (s *Snapshot) addStatic(scenario *Scenario, pool planner.Pool) error {
 	if *pool.NodePool.Spec.Replicas > int64(MaxStaticNodes-len(scenario.Static)) {
 		return origin.Error("spec.replicas", fmt.Sprintf("one plan takes at most %d static nodes", MaxStaticNodes), "lower the count")
 	}
-	claims, err := upstream.StaticClaims(pool)
+	claims, err := upstream.StaticClaims(pool, scenario.Input.Daemons)
 	if err != nil {
 		return origin.Error("spec.template.spec.requirements", err.Error(), "allow more instance types, or "+saveCatalog)
 	}
 	for i, claim := range claims {
-		node := upstream.NodeOf(claim, fmt.Sprintf("%s-static-%d", claim.NodePool, i), nil)
-		node.Taints = pool.NodePool.Spec.Template.Spec.Taints
+		node := claim.AsNode(fmt.Sprintf("%s-static-%d", claim.NodePool, i), nil)
 		if limit, ok := pool.AttachLimits[claim.InstanceType]; ok {
 			node.AttachLimits = map[string]int{planner.EBSDriver: limit}
 		}

@@ -30,23 +30,27 @@ type host struct {
 type needs struct {
 	requests corev1.ResourceList
 	ports    []scheduling.HostPort
-	// terms are alternatives, each with the node selector folded in.
-	terms []scheduling.Requirements
+	terms    []scheduling.Requirements
 }
 
 func (c *checker) needsOf(pod *corev1.Pod) *needs {
 	if n, ok := c.needs[pod]; ok {
 		return n
 	}
-	n := &needs{requests: resources.RequestsForPods(pod), ports: scheduling.GetHostPorts(pod)}
+	n := &needs{requests: resources.RequestsForPods(pod), ports: scheduling.GetHostPorts(pod), terms: nodeTerms(pod)}
+	c.needs[pod] = n
+	return n
+}
+
+// nodeTerms lists a pod's alternative requirements, each with the node selector folded in.
+func nodeTerms(pod *corev1.Pod) (alternatives []scheduling.Requirements) {
 	terms := lo.FromPtr(lo.FromPtr(lo.FromPtr(pod.Spec.Affinity).NodeAffinity).RequiredDuringSchedulingIgnoredDuringExecution).NodeSelectorTerms
 	for _, term := range lo.CoalesceSliceOrEmpty(terms, []corev1.NodeSelectorTerm{{}}) {
 		requirements := scheduling.NewLabelRequirements(pod.Spec.NodeSelector)
 		requirements.Add(scheduling.NewNodeSelectorRequirements(term.MatchExpressions...).Values()...)
-		n.terms = append(n.terms, requirements)
+		alternatives = append(alternatives, requirements)
 	}
-	c.needs[pod] = n
-	return n
+	return alternatives
 }
 
 func meetsOne(node scheduling.Requirements, alternatives []scheduling.Requirements) bool {

@@ -32,8 +32,8 @@ func Complete(ctx context.Context, in planner.Input) (planner.Plan, error) {
 		node.Pods = slices.Concat(node.Pods, groupsOf(placement.Pods, in.Groups))
 	}
 	for i, claim := range first.Claims {
-		node := NodeOf(claim, fmt.Sprintf("karpenter-claim-%d", i), in.Groups)
-		node.Closed, node.Unlaunched = true, true
+		node := claim.AsNode(fmt.Sprintf("karpenter-claim-%d", i), in.Groups)
+		node.Closed = true
 		rest.Nodes = append(rest.Nodes, node)
 	}
 	second, err := planner.Solve(rest)

@@ -21,7 +21,7 @@ import (
 
 // StaticClaims returns the nodes that Karpenter keeps for a NodePool with replicas,
 // each on the cheapest offering that the NodePool allows.
-func StaticClaims(pool planner.Pool) ([]planner.Claim, error) {
+func StaticClaims(pool planner.Pool, daemons []*corev1.Pod) ([]planner.Claim, error) {
 	policy, err := policyOf(pool.NodePool)
 	if err != nil {
 		return nil, err
@@ -45,6 +45,9 @@ func StaticClaims(pool planner.Pool) ([]planner.Claim, error) {
 				return nil, err
 			}
 			claim.HourlyCost = policy.Hourly(claim.HourlyCost)
+			claim.Requests = resources.RequestsForPods(lo.Filter(daemons, func(pod *corev1.Pod, _ int) bool {
+				return tolerates(pod, claim.Taints) && meetsOne(scheduling.NewLabelRequirements(claim.Labels), nodeTerms(pod))
+			})...)
 			claim.Reason = "the NodePool is static, and this is the cheapest offering that it allows"
 		}
 		claims = append(claims, claim)
@@ -85,6 +88,7 @@ func launch(template *scheduler.NodeClaimTemplate, reserved map[string]int) (pla
 		NodePool: template.NodePoolName, InstanceType: best.instanceType.Name, Zone: best.Zone(), CapacityType: best.CapacityType(),
 		HourlyCost:   best.Price,
 		Labels:       labelsOf(template.Requirements, *best, nil),
+		Taints:       template.Spec.Taints,
 		Requests:     template.Spec.Resources.Requests,
 		Allocatable:  best.allocatable(),
 		Requirements: requirements, Alternatives: template.InstanceTypeOptions,

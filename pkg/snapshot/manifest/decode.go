@@ -97,7 +97,10 @@ func (s *sifter) siftMembers(members map[string]json.RawMessage, t reflect.Type,
 		case t.Kind() == reflect.Map:
 			members[name] = s.sift(members[name], t.Elem(), at.child(name))
 		case known:
-			members[name] = s.sift(members[name], field, at.child(name))
+			// Some types, such as Karpenter's durations, refuse a null.
+			if members[name] = s.sift(members[name], field, at.child(name)); bytes.Equal(members[name], null) {
+				delete(members, name)
+			}
 		case !s.object.Stored:
 			s.judgeUnknown(name, lo.Keys(fields), at)
 		}
@@ -110,6 +113,8 @@ func (s *sifter) judgeUnknown(name string, siblings []string, at path) {
 	switch {
 	case misspelt && at.child(meant).affectsPlan():
 		fix = fmt.Sprintf("write %q", meant)
+	case name == "kubelet" && s.object.Kind == "NodePool":
+		fix = "move it to the EC2NodeClass, as spec.kubelet"
 	case oftenMisplaced.Has(name) && !slices.ContainsFunc(at, inertTrees.Has) && !slices.Contains(at, "selector"):
 		fix = "it belongs at another level, so check the indentation"
 	case at.inPlanTree():
