@@ -77,3 +77,13 @@ var _ = Describe("cluster-orch sandbox", func() {
 		Expect(bill.Err).To(gbytes.Say("sandbox up"))
 	})
 })
+
+var _ = It("cluster-orch demo runs every pod and compares the cost", func() {
+	sandboxtest.NeedControlPlane()
+	sandboxtest.Program("cluster-orch-autoscaler")
+	session, err := gexec.Start(exec.Command(sandboxtest.Program("cluster-orch"), "demo"), GinkgoWriter, GinkgoWriter)
+	Expect(err).NotTo(HaveOccurred())
+	DeferCleanup(func() { session.Kill().Wait(patience) })
+	Eventually(session, 2*patience).Should(gexec.Exit(0))
+	Expect(session.Out).To(gbytes.Say(`(?s)300 running.*Cluster Orchestrator bought +\$\d.*Karpenter's scheduler would buy +\$\d.*The floor +\$\d`))
+})
