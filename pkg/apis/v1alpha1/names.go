@@ -20,6 +20,8 @@ const (
 	PlannedOffering = Group + "/planned-offering"
 	// PlannedHourlyCost is in dollars, surcharge included.
 	PlannedHourlyCost = Group + "/planned-hourly-cost"
+	// PlannedReason says, for people, why that offering was chosen.
+	PlannedReason = Group + "/planned-reason"
 	// MaxPrice is the dearest offering that may be launched, in dollars an hour.
 	MaxPrice = Group + "/max-price"
 	// PromisedPods lists the pod classes that the node is for, as "<class>=<count>,...".

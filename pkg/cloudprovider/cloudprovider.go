@@ -1,0 +1,77 @@
+// Package cloudprovider is Cluster Orchestrator's CloudProvider: the AWS
+// provider's, assembled from its parts so that it buys only what was planned.
+package cloudprovider
+
+import (
+	"context"
+	"fmt"
+
+	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
+	awsv1 "github.com/aws/karpenter-provider-aws/pkg/apis/v1"
+	awscloudprovider "github.com/aws/karpenter-provider-aws/pkg/cloudprovider"
+	awsoperator "github.com/aws/karpenter-provider-aws/pkg/operator"
+	"github.com/aws/karpenter-provider-aws/pkg/providers/launchtemplate"
+	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+	"sigs.k8s.io/karpenter/pkg/cloudprovider"
+	"sigs.k8s.io/karpenter/pkg/cloudprovider/metrics"
+	"sigs.k8s.io/karpenter/pkg/cloudprovider/overlay"
+
+	"github.com/cluster-orch/cluster-orch/pkg/planner"
+)
+
+// CloudProvider is a Karpenter CloudProvider, with NodeOverlays applied and metrics recorded.
+type CloudProvider struct {
+	cloudprovider.CloudProvider
+	// WithoutOverlays is the same provider, as Karpenter's NodeOverlay controller needs it.
+	WithoutOverlays cloudprovider.CloudProvider
+
+	op           *awsoperator.Operator
+	attachLimits *attachLimits
+}
+
+// New builds the CloudProvider from the AWS provider's operator. It starts nothing.
+func New(op *awsoperator.Operator) *CloudProvider {
+	aws := metrics.Decorate(awscloudprovider.New(
+		op.InstanceTypesProvider, &instances{Provider: op.InstanceProvider, recorder: op.EventRecorder},
+		op.EventRecorder, op.GetClient(), op.AMIProvider, op.SecurityGroupProvider, op.CapacityReservationProvider,
+		op.PlacementGroupProvider, op.InstanceTypeStore, op.CABundle,
+	))
+	return &CloudProvider{
+		CloudProvider: overlay.Decorate(aws, op.GetClient(), op.InstanceTypeStore), WithoutOverlays: aws,
+		op: op, attachLimits: newAttachLimits(op.EC2API),
+	}
+}
+
+// Pool returns what a NodePool can launch now. Attach limits are looked up only if asked for.
+func (c *CloudProvider) Pool(ctx context.Context, nodePool *karpv1.NodePool, withAttachLimits bool) (planner.Pool, error) {
+	pool := planner.Pool{NodePool: nodePool}
+	var err error
+	if pool.InstanceTypes, err = c.GetInstanceTypes(ctx, nodePool); err != nil {
+		return pool, fmt.Errorf("listing instance types: %w", err)
+	}
+	class := &awsv1.EC2NodeClass{}
+	if err := c.op.GetClient().Get(ctx, client.ObjectKey{Name: nodePool.Spec.Template.Spec.NodeClassRef.Name}, class); err != nil {
+		return pool, fmt.Errorf("reading the node class: %w", err)
+	}
+	// Both look-ups only refine a plan, so pods do not wait for them.
+	subnets, err := c.op.SubnetProvider.List(ctx, class)
+	if err != nil {
+		log.FromContext(ctx).Error(err, "planning without the subnets' free addresses")
+	}
+	// In an IPv6 cluster a pod takes no IPv4 address.
+	if templates, ok := c.op.LaunchTemplateProvider.(*launchtemplate.DefaultProvider); !ok || templates.ClusterIPFamily != corev1.IPv6Protocol {
+		pool.Subnets = lo.Map(subnets, func(s ec2types.Subnet, _ int) planner.Subnet {
+			return planner.Subnet{ID: lo.FromPtr(s.SubnetId), Zone: lo.FromPtr(s.AvailabilityZone), FreeAddresses: int(lo.FromPtr(s.AvailableIpAddressCount))}
+		})
+	}
+	if withAttachLimits {
+		if pool.AttachLimits, err = c.attachLimits.of(ctx, class); err != nil {
+			log.FromContext(ctx).Error(err, "planning without volume attach limits")
+		}
+	}
+	return pool, nil
+}

@@ -1,0 +1,67 @@
+package cloudprovider
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strconv"
+
+	awsv1 "github.com/aws/karpenter-provider-aws/pkg/apis/v1"
+	"github.com/aws/karpenter-provider-aws/pkg/providers/instance"
+	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
+	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+	"sigs.k8s.io/karpenter/pkg/cloudprovider"
+	"sigs.k8s.io/karpenter/pkg/events"
+	"sigs.k8s.io/karpenter/pkg/scheduling"
+
+	"github.com/cluster-orch/cluster-orch/pkg/apis/v1alpha1"
+)
+
+// instances narrows each launch to the claim's price, and says what was bought.
+type instances struct {
+	instance.Provider
+	recorder events.Recorder
+}
+
+func (p *instances) Create(ctx context.Context, class *awsv1.EC2NodeClass, claim *karpv1.NodeClaim, tags map[string]string,
+	instanceTypes []*cloudprovider.InstanceType,
+) (*instance.Instance, error) {
+	launched, err := p.Provider.Create(ctx, class, claim, tags, withinPrice(claim, instanceTypes))
+	if err != nil {
+		return nil, err
+	}
+	var price float64
+	if it, ok := lo.Find(instanceTypes, func(it *cloudprovider.InstanceType) bool { return it.Name == string(launched.Type) }); ok {
+		price, _ = it.OfferingPrice(launched.Zone, launched.CapacityType)
+	}
+	p.recorder.Publish(events.Event{
+		InvolvedObject: claim, Type: corev1.EventTypeNormal, Reason: "NodeProvisioned",
+		Message: fmt.Sprintf("Launched %s (%s, %s) at $%.4f/h. Plan: %s", launched.Type, launched.CapacityType, launched.Zone, price,
+			cmp.Or(claim.Annotations[v1alpha1.PlannedReason], "none; EC2 chose among all that the NodeClaim allows")),
+	})
+	return launched, nil
+}
+
+// withinPrice drops the offerings above a claim's maximum price. A claim allows
+// every pair of its types and zones, and spot prices differ by zone. A type that
+// minValues may need keeps its cheapest offering.
+func withinPrice(claim *karpv1.NodeClaim, instanceTypes []*cloudprovider.InstanceType) []*cloudprovider.InstanceType {
+	limit, err := strconv.ParseFloat(claim.Annotations[v1alpha1.MaxPrice], 64)
+	if err != nil {
+		return instanceTypes
+	}
+	requirements := scheduling.NewNodeSelectorRequirementsWithMinValues(claim.Spec.Requirements...)
+	named := requirements.Get(corev1.LabelInstanceTypeStable)
+	return lo.FilterMap(instanceTypes, func(it *cloudprovider.InstanceType, _ int) (*cloudprovider.InstanceType, bool) {
+		if !named.Has(it.Name) {
+			return nil, false
+		}
+		allowed := it.Offerings.Available().Compatible(requirements)
+		kept := lo.Filter(allowed, func(o *cloudprovider.Offering, _ int) bool { return o.Price <= limit })
+		if len(kept) == 0 && len(allowed) > 0 && requirements.HasMinValues() {
+			kept = cloudprovider.Offerings{allowed.Cheapest()}
+		}
+		return &cloudprovider.InstanceType{Name: it.Name, Requirements: it.Requirements, Offerings: kept, Capacity: it.Capacity, Overhead: it.Overhead}, len(kept) > 0
+	})
+}

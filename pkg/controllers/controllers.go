@@ -1,0 +1,60 @@
+// Package controllers assembles the autoscaler: Karpenter's controllers, less
+// those that Cluster Orchestrator replaces, and its own.
+package controllers
+
+import (
+	"context"
+
+	awsv1 "github.com/aws/karpenter-provider-aws/pkg/apis/v1"
+	"github.com/aws/karpenter-provider-aws/pkg/cloudprovider/registrationhooks"
+	awscontrollers "github.com/aws/karpenter-provider-aws/pkg/controllers"
+	awsoperator "github.com/aws/karpenter-provider-aws/pkg/operator"
+	"github.com/awslabs/operatorpkg/controller"
+	karpcontrollers "sigs.k8s.io/karpenter/pkg/controllers"
+	karpprovisioning "sigs.k8s.io/karpenter/pkg/controllers/provisioning"
+	"sigs.k8s.io/karpenter/pkg/controllers/state"
+	"sigs.k8s.io/karpenter/pkg/operator/options"
+
+	"github.com/cluster-orch/cluster-orch/pkg/cloudprovider"
+	"github.com/cluster-orch/cluster-orch/pkg/controllers/apply"
+	"github.com/cluster-orch/cluster-orch/pkg/controllers/gather"
+	"github.com/cluster-orch/cluster-orch/pkg/controllers/provisioning"
+	"github.com/cluster-orch/cluster-orch/pkg/controllers/steering"
+)
+
+// New returns every controller of the autoscaler, for op.WithControllers.
+// Karpenter's own are among them, so do not register those as well.
+func New(ctx context.Context, op *awsoperator.Operator, provider *cloudprovider.CloudProvider) []controller.Controller {
+	awsv1.CapacityReservationsEnabled = options.FromContext(ctx).FeatureGates.ReservedCapacity
+	source := &gather.Source{
+		Client: op.GetClient(), Clock: op.Clock, Recorder: op.EventRecorder, Provider: provider,
+		State: state.NewCluster(op.Clock, op.GetClient(), provider),
+	}
+	var all []controller.Controller
+	for _, c := range karpenter(ctx, op, provider, source.State) {
+		switch c := c.(type) {
+		case *karpprovisioning.Provisioner:
+			source.Provisioner = c // its loop never runs, but it lists pending pods and creates NodeClaims
+		case *karpprovisioning.PodController, *karpprovisioning.NodeController:
+		default:
+			all = append(all, c)
+		}
+	}
+	writer := func() *apply.Writer {
+		return &apply.Writer{Client: op.GetClient(), Live: op.GetAPIReader(), Recorder: op.EventRecorder, Provisioner: source.Provisioner}
+	}
+	return append(all, provisioning.NewController(source, writer()), steering.NewController(source, writer()))
+}
+
+// karpenter returns the controllers of stock Karpenter on AWS, built on our CloudProvider.
+func karpenter(ctx context.Context, op *awsoperator.Operator, provider *cloudprovider.CloudProvider, cluster *state.Cluster) []controller.Controller {
+	kube := op.GetClient()
+	core := karpcontrollers.NewControllers(ctx, op.Manager, op.Clock, kube, op.EventRecorder, provider, provider.WithoutOverlays, cluster, op.InstanceTypeStore,
+		karpcontrollers.WithRegistrationHook(registrationhooks.NewPlacementGroupRegistrationHook(op.InstanceProvider)),
+		karpcontrollers.WithRegistrationHook(steering.Hook{Client: kube, Clock: op.Clock}))
+	return append(core, awscontrollers.NewControllers(ctx, op.Manager, op.Config, op.Clock, op.EC2API, kube, op.EventRecorder,
+		op.UnavailableOfferingsCache, op.SSMCache, op.ValidationCache, op.RecreationCache, provider,
+		op.SubnetProvider, op.SecurityGroupProvider, op.InstanceProfileProvider, op.InstanceProvider, op.PricingProvider, op.AMIProvider,
+		op.LaunchTemplateProvider, op.VersionProvider, op.InstanceTypesProvider, op.CapacityReservationProvider, op.PlacementGroupProvider,
+		op.AMIResolver, op.ZonalShiftProvider, op.InstanceStatusProvider, op.CABundle)...)
+}

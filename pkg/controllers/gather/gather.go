@@ -1,0 +1,161 @@
+// Package gather reads a fleet.Cluster from the manager's caches.
+//
+// The objects in it are the caches' own, not copies, so nothing may change them.
+package gather
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/awslabs/operatorpkg/status"
+	"github.com/samber/lo"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	karpcloudprovider "sigs.k8s.io/karpenter/pkg/cloudprovider"
+	"sigs.k8s.io/karpenter/pkg/controllers/provisioning"
+	"sigs.k8s.io/karpenter/pkg/controllers/state"
+	"sigs.k8s.io/karpenter/pkg/events"
+	"sigs.k8s.io/karpenter/pkg/operator/options"
+	"sigs.k8s.io/karpenter/pkg/utils/daemonset"
+	nodeutils "sigs.k8s.io/karpenter/pkg/utils/node"
+	nodeclaimutils "sigs.k8s.io/karpenter/pkg/utils/nodeclaim"
+	nodepoolutils "sigs.k8s.io/karpenter/pkg/utils/nodepool"
+	podutils "sigs.k8s.io/karpenter/pkg/utils/pod"
+
+	"github.com/cluster-orch/cluster-orch/pkg/cloudprovider"
+	"github.com/cluster-orch/cluster-orch/pkg/fleet"
+)
+
+// Source is where a cluster is read from.
+type Source struct {
+	Client   client.Client
+	Clock    clock.Clock
+	Recorder events.Recorder
+	Provider *cloudprovider.CloudProvider
+	// State and Provisioner are Karpenter's.
+	State       *state.Cluster
+	Provisioner *provisioning.Provisioner
+}
+
+// Nodes reads the nodes and NodeClaims.
+func (s *Source) Nodes(ctx context.Context) (*fleet.Cluster, error) {
+	claims, err := nodeclaimutils.ListManaged(ctx, s.Client, s.Provider, client.UnsafeDisableDeepCopy)
+	var nodes corev1.NodeList
+	if err := errors.Join(err, s.Client.List(ctx, &nodes, client.UnsafeDisableDeepCopy)); err != nil {
+		return nil, fmt.Errorf("listing nodes: %w", err)
+	}
+	settings := options.FromContext(ctx)
+	return &fleet.Cluster{
+		Now: s.Clock.Now(), Claims: claims, Nodes: lo.ToSlicePtr(nodes.Items),
+		IgnorePreferences: settings.PreferencePolicy == options.PreferencePolicyIgnore,
+		RelaxMinValues:    settings.MinValuesPolicy == options.MinValuesPolicyBestEffort,
+	}, nil
+}
+
+// Held adds what fleet.Steer needs: the pods that wait, those on held nodes, and the DaemonSets.
+func (s *Source) Held(ctx context.Context, c *fleet.Cluster) error {
+	on := func(node string) ([]*corev1.Pod, error) {
+		var pods corev1.PodList
+		err := s.Client.List(ctx, &pods, client.MatchingFields{"spec.nodeName": node}, client.UnsafeDisableDeepCopy)
+		return lo.ToSlicePtr(pods.Items), err
+	}
+	unbound, err := on("")
+	if err != nil {
+		return fmt.Errorf("listing pending pods: %w", err)
+	}
+	for _, node := range c.Nodes {
+		if fleet.IsHeld(node) {
+			pods, err := on(node.Name)
+			if err != nil {
+				return fmt.Errorf("listing the pods on %s: %w", node.Name, err)
+			}
+			c.Bound = append(c.Bound, pods...)
+		}
+	}
+	c.Pending = stillUnbound(lo.Filter(unbound, func(pod *corev1.Pod, _ int) bool { return podutils.IsProvisionable(pod) }), c.Bound)
+	return s.daemons(ctx, c)
+}
+
+// Waiting adds the pods that need a place.
+func (s *Source) Waiting(ctx context.Context, c *fleet.Cluster) (err error) {
+	if c.Pending, err = s.Provisioner.GetPendingPods(ctx); err != nil {
+		return err
+	}
+	going := map[string]bool{}
+	for _, claim := range c.Claims {
+		going[claim.Status.NodeName] = claim.DeletionTimestamp != nil
+	}
+	nodes := lo.Filter(c.Nodes, func(node *corev1.Node, _ int) bool { return node.DeletionTimestamp != nil || going[node.Name] })
+	if len(nodes) > 0 {
+		c.Leaving, err = nodeutils.GetCurrentlyReschedulablePods(ctx, s.Client, s.Clock, s.Recorder, nodes...)
+	}
+	return err
+}
+
+// Rest adds all else that planning needs. Call it after [Source.Waiting], so
+// that a pod that is bound in between is counted once, on its node.
+func (s *Source) Rest(ctx context.Context, c *fleet.Cluster) error {
+	var pods corev1.PodList
+	var namespaces corev1.NamespaceList
+	if err := errors.Join(s.Client.List(ctx, &pods, client.UnsafeDisableDeepCopy), s.Client.List(ctx, &namespaces, client.UnsafeDisableDeepCopy)); err != nil {
+		return fmt.Errorf("listing pods: %w", err)
+	}
+	c.Bound = lo.Filter(lo.ToSlicePtr(pods.Items), func(pod *corev1.Pod, _ int) bool { return podutils.IsScheduled(pod) })
+	c.Pending = stillUnbound(c.Pending, c.Bound)
+	c.Namespaces = lo.SliceToMap(namespaces.Items, func(ns corev1.Namespace) (string, map[string]string) { return ns.Name, ns.Labels })
+	if err := s.storage(ctx, c); err != nil {
+		return err
+	}
+	return errors.Join(s.daemons(ctx, c), s.pools(ctx, c))
+}
+
+func stillUnbound(pending, bound []*corev1.Pod) []*corev1.Pod {
+	if len(pending) == 0 {
+		return nil
+	}
+	isBound := lo.SliceToMap(bound, func(pod *corev1.Pod) (types.UID, bool) { return pod.UID, true })
+	return slices.DeleteFunc(pending, func(pod *corev1.Pod) bool { return isBound[pod.UID] || podutils.IsTerminating(pod) })
+}
+
+// daemons prefers a DaemonSet's live pod, which has what webhooks and LimitRanges add.
+func (s *Source) daemons(ctx context.Context, c *fleet.Cluster) error {
+	var sets appsv1.DaemonSetList
+	if err := s.Client.List(ctx, &sets); err != nil {
+		return fmt.Errorf("listing DaemonSets: %w", err)
+	}
+	for i := range sets.Items {
+		set := &sets.Items[i]
+		pod := s.State.GetDaemonSetPod(set)
+		if pod == nil {
+			pod = daemonset.PodForDaemonSet(set)
+		}
+		pod.Spec.Affinity = set.Spec.Template.Spec.Affinity // a live pod's names its own node
+		c.Daemons = append(c.Daemons, pod)
+	}
+	return nil
+}
+
+func (s *Source) pools(ctx context.Context, c *fleet.Cluster) error {
+	nodePools, err := nodepoolutils.ListManaged(ctx, s.Client, s.Provider)
+	if err != nil {
+		return fmt.Errorf("listing NodePools: %w", err)
+	}
+	for _, np := range nodePools {
+		if nodepoolutils.IsStatic(np) || np.DeletionTimestamp != nil || !np.StatusConditions().IsTrue(status.ConditionReady) {
+			continue
+		}
+		switch pool, err := s.Provider.Pool(ctx, np, len(c.Storage) > 0); {
+		case err == nil:
+			c.Pools = append(c.Pools, pool)
+		case !karpcloudprovider.IsUnevaluatedNodePoolError(err):
+			log.FromContext(ctx).Error(err, "planning without a NodePool", "NodePool", np.Name)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,128 @@
+// Package fleet decides what to do to a cluster: which NodeClaims to create,
+// and how to hold new nodes for their pods.
+//
+// It touches no cluster, cloud or clock. A decision takes a [Cluster] and
+// returns [Changes]; controllers gather the one and apply the other. All that
+// must survive a restart is written on the objects themselves.
+package fleet
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+	"sigs.k8s.io/karpenter/pkg/scheduling"
+	podutils "sigs.k8s.io/karpenter/pkg/utils/pod"
+
+	"github.com/cluster-orch/cluster-orch/pkg/planner"
+)
+
+// Cluster is a cluster at one moment. Decisions never change its objects.
+type Cluster struct {
+	Now time.Time
+	// Pools are the NodePools that can launch now.
+	Pools  []planner.Pool
+	Claims []*karpv1.NodeClaim
+	Nodes  []*corev1.Node
+	// Bound holds the pods that have a node.
+	Bound []*corev1.Pod
+	// Pending holds the pods that wait for capacity, with those that stand for capacity buffers.
+	Pending []*corev1.Pod
+	// Leaving holds the bound pods that are about to be evicted from a deleted node.
+	Leaving []*corev1.Pod
+	// Daemons holds one pod for each DaemonSet.
+	Daemons    []*corev1.Pod
+	Namespaces map[string]map[string]string
+	// Storage is by pod, for those with volumes.
+	Storage map[types.UID]Storage
+	// AttachLimits is by node name and CSI driver.
+	AttachLimits map[string]map[string]int
+
+	IgnorePreferences, RelaxMinValues bool
+}
+
+// Storage is what a pod's volumes ask of its node. See [planner.Group].
+type Storage struct {
+	Topology []scheduling.Requirements
+	Volumes  map[string]int
+}
+
+// member is a node, a NodeClaim, or both.
+type member struct {
+	claim *karpv1.NodeClaim
+	node  *corev1.Node
+	pods  []*corev1.Pod // bound and not finished
+	// promised holds the pending and leaving pods that the claim was bought for.
+	promised []*corev1.Pod
+}
+
+// view is a Cluster with its objects joined.
+type view struct {
+	*Cluster
+	members []*member // those that can take pods now come first
+	byClaim map[string]*member
+	byNode  map[string]*member
+	// unpromised holds the pending and leaving pods that no claim was bought for.
+	unpromised []*corev1.Pod
+}
+
+func newView(c *Cluster) *view {
+	v := &view{Cluster: c, byClaim: map[string]*member{}, byNode: map[string]*member{}}
+	byProviderID := map[string]*member{}
+	for _, claim := range c.Claims {
+		m := &member{claim: claim}
+		v.members, v.byClaim[claim.Name], byProviderID[claim.Status.ProviderID] = append(v.members, m), m, m
+	}
+	delete(byProviderID, "")
+	for _, node := range c.Nodes {
+		m := byProviderID[node.Spec.ProviderID]
+		if m == nil {
+			m = &member{}
+			v.members = append(v.members, m)
+		}
+		m.node, v.byNode[node.Name] = node, m
+	}
+	for _, pod := range c.Bound {
+		if m := v.byNode[pod.Spec.NodeName]; m != nil && !podutils.IsTerminal(pod) {
+			m.pods = append(m.pods, pod)
+		}
+	}
+	for _, m := range v.members {
+		slices.SortFunc(m.pods, comparePods)
+	}
+	slices.SortFunc(v.members, func(a, b *member) int {
+		if a.initialized() != b.initialized() {
+			return map[bool]int{true: -1, false: 1}[a.initialized()]
+		}
+		return cmp.Compare(a.name(), b.name())
+	})
+	v.matchPromises()
+	return v
+}
+
+// comparePods puts older pods first. Caches list them in no fixed order.
+func comparePods(a, b *corev1.Pod) int {
+	return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Namespace, b.Namespace))
+}
+
+func (m *member) name() string {
+	if m.node != nil {
+		return m.node.Name
+	}
+	return m.claim.Name
+}
+
+func (m *member) registered() bool {
+	return m.node != nil && (m.claim == nil || m.node.Labels[karpv1.NodeRegisteredLabelKey] == "true")
+}
+
+func (m *member) initialized() bool {
+	return m.node != nil && (m.claim == nil || m.node.Labels[karpv1.NodeInitializedLabelKey] == "true")
+}
+
+func (m *member) deleted() bool {
+	return (m.claim != nil && m.claim.DeletionTimestamp != nil) || (m.node != nil && m.node.DeletionTimestamp != nil)
+}

@@ -1,0 +1,167 @@
+package fleet
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/awslabs/operatorpkg/status"
+	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+	"sigs.k8s.io/karpenter/pkg/cloudprovider"
+	"sigs.k8s.io/karpenter/pkg/scheduling"
+	nodeutils "sigs.k8s.io/karpenter/pkg/utils/node"
+	podutils "sigs.k8s.io/karpenter/pkg/utils/pod"
+
+	"github.com/cluster-orch/cluster-orch/pkg/apis/v1alpha1"
+	"github.com/cluster-orch/cluster-orch/pkg/planner"
+)
+
+// input describes the cluster to the planner, with one group for each of the
+// given pods. Node i is members[i]; deleted members are left out.
+func (v *view) input(pods []*corev1.Pod) (in planner.Input, members []*member) {
+	in = planner.Input{
+		Pools: lo.Map(v.Pools, func(p planner.Pool, _ int) planner.Pool { return v.asObserved(p) }), Groups: v.groups(pods),
+		Daemons: v.Daemons, Namespaces: v.Namespaces, IgnorePreferences: v.IgnorePreferences, RelaxMinValues: v.RelaxMinValues,
+	}
+	for _, m := range v.members {
+		if !m.deleted() {
+			in.Nodes, members = append(in.Nodes, v.plannerNode(m)), append(members, m)
+		}
+	}
+	return in, members
+}
+
+func (v *view) groups(pods []*corev1.Pod) []planner.Group {
+	return lo.Map(pods, func(pod *corev1.Pod, _ int) planner.Group {
+		storage := v.Storage[pod.UID]
+		return planner.Group{Pod: pod, Count: 1, VolumeTopology: storage.Topology, Volumes: storage.Volumes}
+	})
+}
+
+// staying holds the pods that count against a node's room. One that is terminating is as good as gone.
+func (m *member) staying() []*corev1.Pod {
+	return append(lo.Filter(m.pods, func(pod *corev1.Pod, _ int) bool { return podutils.IsActive(pod) }), m.promised...)
+}
+
+// plannerNode describes a member as it will be once it has started.
+func (v *view) plannerNode(m *member) planner.Node {
+	n := planner.Node{Name: m.name(), Pods: v.groups(m.staying()), Taints: m.lastingTaints(), AttachLimits: v.AttachLimits[m.name()]}
+	if m.node != nil {
+		n.Labels, n.Capacity, n.Allocatable = m.node.Labels, m.node.Status.Capacity, m.node.Status.Allocatable
+		n.Closed = (m.node.Spec.Unschedulable && !m.cordonedByUs()) || hasTaint(m.node, karpv1.DisruptedTaintKey)
+	}
+	if m.initialized() {
+		n.Closed = n.Closed || nodeutils.GetCondition(m.node, corev1.NodeReady).Status != corev1.ConditionTrue
+		return n
+	}
+	n.Labels = lo.Assign(m.claim.Labels, n.Labels, map[string]string{karpv1.NodeRegisteredLabelKey: "true", karpv1.NodeInitializedLabelKey: "true"})
+	n.Capacity, n.Allocatable = expected(n.Capacity, m.claim.Status.Capacity), expected(n.Allocatable, m.claim.Status.Allocatable)
+	// Karpenter's scheduler alone knows which pods a claim with devices is for.
+	n.Closed = n.Closed || m.claim.Annotations[karpv1.DRADriversAnnotationKey] != ""
+	pool, _ := lo.Find(v.Pools, func(p planner.Pool) bool { return p.NodePool.Name == m.claim.Labels[karpv1.NodePoolLabelKey] })
+	if m.claim.Status.ProviderID == "" {
+		n.Unlaunched = true
+		asPlanned(&n, m.claim, pool)
+	}
+	if limit, ok := pool.AttachLimits[n.Labels[corev1.LabelInstanceTypeStable]]; ok && n.AttachLimits == nil {
+		n.AttachLimits = map[string]int{planner.EBSDriver: limit}
+	}
+	return n
+}
+
+// expected fills in the resources that a starting node does not report yet, such as GPUs.
+func expected(reported, launched corev1.ResourceList) corev1.ResourceList {
+	return lo.Assign(launched, lo.OmitBy(reported, func(_ corev1.ResourceName, q resource.Quantity) bool { return q.IsZero() }))
+}
+
+// asPlanned completes the description of a claim that has no instance yet. It stays without room if it has no plan.
+func asPlanned(n *planner.Node, claim *karpv1.NodeClaim, pool planner.Pool) {
+	planned := strings.Split(claim.Annotations[v1alpha1.PlannedOffering], "/")
+	it, ok := lo.Find(pool.InstanceTypes, func(it *cloudprovider.InstanceType) bool { return it.Name == planned[0] })
+	if !ok || len(planned) != 3 {
+		return
+	}
+	n.Capacity, n.Allocatable = it.Capacity, it.Allocatable()
+	requirements := scheduling.NewNodeSelectorRequirementsWithMinValues(claim.Spec.Requirements...)
+	sources := []scheduling.Requirements{it.Requirements, requirements}
+	for _, o := range it.Offerings {
+		if o.Zone() == planned[1] && o.CapacityType() == planned[2] && requirements.Intersects(o.Requirements) == nil {
+			sources = append(sources, o.Requirements)
+			break
+		}
+	}
+	for _, source := range sources {
+		for key, r := range source {
+			if r.Len() == 1 {
+				n.Labels[key] = r.Any()
+			} else if r.Len() == 0 {
+				delete(n.Labels, key)
+			}
+		}
+	}
+}
+
+// lastingTaints leaves out our own and, until the node has started, those that go as it does.
+func (m *member) lastingTaints() []corev1.Taint {
+	if m.claim != nil && !m.registered() {
+		return m.claim.Spec.Taints
+	}
+	return lo.Reject(m.node.Spec.Taints, func(t corev1.Taint, _ int) bool {
+		return IsSteeringTaint(t) || (!m.initialized() && m.isStartupTaint(t))
+	})
+}
+
+// IsSteeringTaint reports whether a taint is one that planning must look past.
+// A cordon is read from the node's spec instead, since its taint lags behind.
+func IsSteeringTaint(t corev1.Taint) bool {
+	return strings.HasPrefix(t.Key, v1alpha1.Group+"/") || t.Key == corev1.TaintNodeUnschedulable
+}
+
+func (m *member) isStartupTaint(t corev1.Taint) bool {
+	return scheduling.IsKnownEphemeralTaint(&t) || slices.ContainsFunc(m.claim.Spec.StartupTaints, func(s corev1.Taint) bool { return s.MatchTaint(&t) })
+}
+
+// asObserved lowers each instance type's allocatable to what the pool's newest
+// node of that type reports, so that a type that turned out too small for a pod is not bought again.
+func (v *view) asObserved(pool planner.Pool) planner.Pool {
+	newest := map[string]*member{}
+	for _, m := range v.members {
+		if m.claim == nil || !m.registered() || m.claim.Labels[karpv1.NodePoolLabelKey] != pool.NodePool.Name || m.drifted() {
+			continue
+		}
+		name := m.claim.Labels[corev1.LabelInstanceTypeStable]
+		if other := newest[name]; other == nil || other.claim.CreationTimestamp.Before(&m.claim.CreationTimestamp) {
+			newest[name] = m
+		}
+	}
+	pool.InstanceTypes = lo.Map(pool.InstanceTypes, func(it *cloudprovider.InstanceType, _ int) *cloudprovider.InstanceType {
+		m := newest[it.Name]
+		if m == nil {
+			return it
+		}
+		for _, name := range [...]corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory, corev1.ResourcePods} {
+			missing, reported := it.Allocatable()[name].DeepCopy(), m.node.Status.Allocatable[name]
+			if missing.Sub(reported); missing.Sign() > 0 && !reported.IsZero() {
+				overhead := *it.Overhead
+				overhead.SystemReserved = corev1.ResourceList{}
+				maps.Copy(overhead.SystemReserved, it.Overhead.SystemReserved)
+				missing.Add(overhead.SystemReserved[name])
+				overhead.SystemReserved[name] = missing
+				smaller := &cloudprovider.InstanceType{Name: it.Name, Requirements: it.Requirements, Offerings: it.Offerings, Capacity: it.Capacity, Overhead: &overhead}
+				if it.IsCapacityOverlayApplied() {
+					smaller.ApplyCapacityOverlay(nil)
+				}
+				it = smaller
+			}
+		}
+		return it
+	})
+	return pool
+}
+
+func (m *member) drifted() bool {
+	return slices.ContainsFunc(m.claim.Status.Conditions, func(c status.Condition) bool { return c.Type == karpv1.ConditionTypeDrifted && c.Status == "True" })
+}
