@@ -3,16 +3,19 @@ package catalog
 import (
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	awsv1 "github.com/aws/karpenter-provider-aws/pkg/apis/v1"
 	"github.com/samber/lo"
-	"k8s.io/apimachinery/pkg/api/resource"
 )
 
 var aliasFamilies = []string{"al2", "al2023", "bottlerocket", "windows2019", "windows2022", "windows2025"}
+
+// plainQuantity leaves out signs and long exponents, on which the arithmetic would stall.
+var plainQuantity = regexp.MustCompile(`^(\d{1,18}(\.\d{0,18})?|\.\d{1,18})([numkMGTPE]|[KMGTPE]i|[eE][-+]?\d{1,2})?$`)
 
 // CheckNodeClass finds the values on which the provider's arithmetic would end the
 // process. Its message has the form "field: problem; fix".
@@ -27,6 +30,9 @@ func CheckNodeClass(class *awsv1.EC2NodeClass) error {
 	for i, mapping := range class.Spec.BlockDeviceMappings {
 		if mapping == nil || mapping.DeviceName == nil || mapping.EBS == nil {
 			return fmt.Errorf("spec.blockDeviceMappings[%d]: the mapping is incomplete; give it deviceName and ebs", i)
+		}
+		if size := mapping.EBS.VolumeSize; size != nil && (size.AsApproximateFloat64() < 1e9 || size.AsApproximateFloat64() > 64<<40) {
+			return fmt.Errorf("spec.blockDeviceMappings[%d].ebs.volumeSize: %s is not the size of a volume; write from 1Gi to 64Ti", i, size)
 		}
 	}
 	if i := slices.Index(class.Spec.NetworkInterfaces, nil); i >= 0 {
@@ -52,6 +58,5 @@ func isAmount(value string, allowPercent bool) bool {
 		percent, err := strconv.ParseFloat(number, 64)
 		return err == nil && percent >= 0 && percent <= 100
 	}
-	quantity, err := resource.ParseQuantity(value)
-	return err == nil && quantity.Sign() >= 0
+	return plainQuantity.MatchString(value)
 }

@@ -49,7 +49,13 @@ The exit status is 0 if every pod is placed, 1 for bad input and 2 if some pods 
 		RunE: func(cmd *cobra.Command, args []string) error {
 			// A shell glob after -f leaves all but its first file as arguments.
 			o.sources.Paths, o.sources.Stdin = append(o.sources.Paths, args...), cmd.InOrStdin()
-			return o.run(cmd.Context(), cmd.OutOrStdout())
+			// Neither the planner nor a read of standard input can be cancelled, and neither needs cleaning up.
+			select {
+			case err := <-lo.Async(func() error { return o.run(cmd.Context(), cmd.OutOrStdout()) }):
+				return err
+			case <-cmd.Context().Done():
+				return context.Cause(cmd.Context())
+			}
 		},
 	}
 	flags := cmd.Flags()
@@ -155,5 +161,5 @@ func (o *planOptions) addExtras(ctx context.Context, r *report.Report, scenario 
 func timePlan(ctx context.Context, solve func(context.Context, planner.Input) (planner.Plan, error), in planner.Input) (planner.Plan, time.Duration, error) {
 	start := time.Now()
 	plan, err := solve(ctx, in)
-	return plan, time.Since(start), errors.Join(err, lo.Ternary(err == nil, ctx.Err(), nil))
+	return plan, time.Since(start), err
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -92,6 +93,8 @@ const NotAWorkload = "plays no part in a plan"
 
 const migrate = "convert it to karpenter.sh/v1 NodePool and karpenter.k8s.aws/v1 EC2NodeClass, as Karpenter's migration guide describes"
 
+var kindName = regexp.MustCompile(`^[A-Za-z0-9]+$`)
+
 func groupOf(apiVersion string) string {
 	group, _, grouped := strings.Cut(apiVersion, "/")
 	return lo.Ternary(grouped, group, "")
@@ -118,6 +121,9 @@ func kindOf(o *manifest.Object) (*kind, error) {
 	siblings := lo.FilterMap(kinds, func(k kind, _ int) (string, bool) { return k.name, k.apiVersion == o.APIVersion })
 	if meant, ok := manifest.Nearest(o.Kind, siblings); ok {
 		return nil, o.Error("kind", fmt.Sprintf("there is no %q in %s", o.Kind, o.APIVersion), fmt.Sprintf("write %q", meant))
+	}
+	if len(siblings) > 0 && !kindName.MatchString(o.Kind) {
+		return nil, o.Error("kind", fmt.Sprintf("%+q is not the name of a kind", o.Kind), "type it again in plain letters")
 	}
 	return nil, nil
 }

@@ -35,6 +35,13 @@ spec:
 
 func edited(from, to string) string { return strings.Replace(clean, from, to, 1) }
 
+func kubectlList(items ...string) string {
+	indented := lo.Map(items, func(item string, _ int) string {
+		return "- " + strings.ReplaceAll(strings.TrimSpace(item), "\n", "\n  ") + "\n"
+	})
+	return "apiVersion: v1\nitems:\n" + strings.Join(indented, "") + "kind: List\nmetadata:\n  resourceVersion: \"\"\n"
+}
+
 var cleanJSON = string(lo.Must(yaml.YAMLToJSON([]byte(clean))))
 
 var _ = DescribeTable("The same Deployment is read",
@@ -52,6 +59,8 @@ var _ = DescribeTable("The same Deployment is read",
 	Entry("with a slip that does not matter", edited("image: app", "imagePulPolicy: Always")),
 	Entry("as JSON", cleanJSON),
 	Entry("from a list", `{"apiVersion":"v1","kind":"List","items":[`+cleanJSON+`]}`),
+	Entry("from kubectl's YAML list", kubectlList("kind: Service", clean)),
+	Entry("from one that was given anchors", kubectlList("defaults: &cpu 500m", edited("500m", "*cpu"))),
 	Entry("from an array", "["+cleanJSON+"]"),
 	Entry("when given twice", edited("replicas: 3", "replicas: 9")+"---\n"+clean),
 	Entry("from a newer API server", edited("name: web", "name: web\n  uid: a1")+"            newField: 1\n"),
@@ -68,6 +77,7 @@ var _ = DescribeTable("A mistake gets one message",
 	},
 	Entry("a misspelt field", edited("resources:", "resorces:"),
 		`standard input:1: Deployment "web": spec.template.spec.containers[0].resorces: there is no such field; write "resources"`),
+	Entry("one in a list, by its own line", kubectlList(clean, edited("500m", "much")), "standard input:17:"),
 	Entry("the wrong case", edited("replicas", "Replicas"), `write "replicas"`),
 	Entry("a misplaced field", edited("  replicas: 3", "  nodeSelector: {a: b}"), "spec.nodeSelector", "indentation"),
 	Entry("an unknown field among resources", requesting("cpu: 1"), "resources.cpu", "limits, requests"),
@@ -83,6 +93,8 @@ var _ = DescribeTable("A mistake gets one message",
 	Entry("bad indentation", "# a\n---\n"+edited("  template", "\ttemplate"), "standard input:9:"),
 	Entry("bad JSON", "{\n\"a\": 1,\n\"b\" 2 [}", "standard input:3:"),
 	Entry("a missing separator", clean+clean, "---"),
+	Entry("old Mac line endings", strings.ReplaceAll(clean+"---\n"+clean, "\n", "\r"), "carriage return"),
+	Entry("a kind in other letters", edited("Deployment", "Ｄｅｐｌｏｙｍｅｎｔ"), "plain letters"),
 	Entry("a misspelt kind", edited("Deployment", "Deploymnet"), `write "Deployment"`),
 	Entry("a missing kind", edited("kind:", "knd:"), "kind: it is missing"),
 	Entry("a removed API version", edited("apps/v1", "extensions/v1beta1"), `write "apps/v1"`),
@@ -107,6 +119,11 @@ var _ = DescribeTable("A mistake gets one message",
 	Entry("a misspelt limit", nodePool("limits: {memroy: 1Gi}", ""), `write "memory"`),
 	Entry("a bad surcharge", strings.Replace(nodePool("", ""), "name: pool", "name: pool, annotations: {cluster-orch.io/node-surcharge: ten}", 1), "node-surcharge"),
 	Entry("too many static nodes", nodePool("replicas: 2000000000", ""), "spec.replicas"),
+	Entry("a volume size with no unit", nodeClass("spec: {blockDeviceMappings: [{deviceName: a, ebs: {volumeSize: 20}}]}"), "volumeSize"),
+	Entry("a reservation that takes minutes to add", nodeClass("spec: {kubelet: {kubeReserved: {cpu: '1e999999999'}}}"), "kubeReserved.cpu"),
+	Entry("a limit of the wrong type", nodePool("limits: {cpu: 1.5}", ""), "spec.limits.cpu: it has the wrong type"),
+	Entry("an edited dump", workload("apps/v1", "Deployment", "web, uid: a1", "", container+
+		", affinity: {nodeAffinity: {preferredDuringSchedulingIgnoredDuringExecution: [{weight: 1, preference: {matchExpressions: [{key: a, operator: Gt}]}}]}}"), "values"),
 	Entry("a bad kubelet setting", nodeClass("spec: {kubelet: {evictionHard: {memory.available: lots}}}"), "evictionHard.memory.available"),
 )
 

@@ -11,7 +11,6 @@ import (
 	"io"
 	"maps"
 	"slices"
-	"strings"
 
 	awsv1 "github.com/aws/karpenter-provider-aws/pkg/apis/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -121,7 +120,7 @@ func Read(ctx context.Context, sources Sources) (*Snapshot, error) {
 	}
 	s, err := decode(ctx, objects, sources.Namespace)
 	if err == nil && sources.Cluster == nil && len(s.origins) == 0 {
-		return nil, &manifest.Error{Source: strings.Join(sources.Paths, ", "), Problem: "there is no workload or NodePool in the input", Fix: "give Kubernetes manifests, in YAML or JSON"}
+		return nil, &manifest.Error{Problem: fmt.Sprintf("there is no workload or NodePool in %q", sources.Paths), Fix: "give Kubernetes manifests, in YAML or JSON"}
 	}
 	return s, err
 }

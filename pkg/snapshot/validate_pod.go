@@ -37,6 +37,12 @@ func (f *findings) add(field, fix, format string, args ...any) {
 func (f *findings) addAll(list field.ErrorList) {
 	for _, err := range lo.UniqBy(list, func(err *field.Error) string { return err.Field }) {
 		switch detail, _, _ := strings.Cut(err.Detail, " (e.g. "); {
+		case f.origin.Stored && strings.Contains(err.Field, ".values["):
+			// Older API servers let any text into a selector, and such objects still run.
+		case err.Field == "<nil>" && len(list) > 1:
+			// It repeats another error, without the field.
+		case err.Type == field.ErrorTypeTypeInvalid:
+			f.add(err.Field, "it "+strings.TrimPrefix(detail, err.Field+" in body "), "it has the wrong type")
 		case err.Type == field.ErrorTypeRequired:
 			f.add(err.Field, lo.CoalesceOrEmpty(detail, "add it"), "it is missing")
 		case lo.IsNil(err.BadValue) || err.BadValue == field.OmitValueType{}:
@@ -68,10 +74,7 @@ func validatePod(pod *corev1.Pod, origin *manifest.Object, spec string) error {
 	}
 	f.resources(spec+".resources", lo.FromPtr(pod.Spec.Resources))
 	f.quantities(spec+".overhead", pod.Spec.Overhead)
-	// The rest may be looser in a stored object, from the rules of an older API server.
-	if !origin.Stored {
-		f.placement(spec, pod)
-	}
+	f.placement(spec, pod)
 	return manifest.Join(f.errs)
 }
 

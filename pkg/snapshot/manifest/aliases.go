@@ -14,8 +14,7 @@ const maxExpansion = 32 << 20
 // limitAliases measures a document's aliases without expanding them. The YAML
 // library limits only the number of nodes, not the size of the text in them.
 func (r *Reader) limitAliases(text []byte) error {
-	anchors := namesAfter('&', text)
-	if len(anchors) == 0 || len(anchors.Intersection(namesAfter('*', text))) == 0 {
+	if !hasAliases(text) {
 		return nil
 	}
 	var root yaml.Node
@@ -26,6 +25,12 @@ func (r *Reader) limitAliases(text []byte) error {
 		return fmt.Errorf("YAML aliases add more than %d MiB to the input", maxExpansion>>20)
 	}
 	return nil
+}
+
+// hasAliases is never wrong when it says no.
+func hasAliases(text []byte) bool {
+	anchors := namesAfter('&', text)
+	return len(anchors) > 0 && len(anchors.Intersection(namesAfter('*', text))) > 0
 }
 
 func namesAfter(mark byte, text []byte) sets.Set[string] {

@@ -146,7 +146,7 @@ func (r *Reader) split(name string, stream io.Reader) ([]document, error) {
 		case err != nil:
 			return nil, &Error{Source: name, Problem: err.Error()}
 		}
-		documents = append(documents, document{file: name, line: line, text: text})
+		documents = append(documents, document{file: name, line: line, text: text}.items()...)
 		line += bytes.Count(text, []byte("\n")) + 1
 	}
 }
@@ -155,6 +155,10 @@ func (r *Reader) parse(d document) ([]Object, error) {
 	source := fmt.Sprintf("%s:%d", d.file, d.line)
 	if err := r.limitAliases(d.text); err != nil {
 		return nil, &Error{Source: source, Problem: err.Error(), Fix: "write the repeated parts out, or use fewer aliases"}
+	}
+	// The splitter would miss this separator, and the decoder would stop at it.
+	if bytes.Contains(d.text, []byte("\r---")) {
+		return nil, &Error{Source: source, Problem: "lines end in a bare carriage return", Fix: "save the file with LF or CRLF line endings"}
 	}
 	// YAML keeps the last of two equal keys, which would drop a whole object.
 	if bytes.Count(d.text, []byte("\nkind:"))+lo.Ternary(bytes.HasPrefix(d.text, []byte("kind:")), 1, 0) > 1 {
