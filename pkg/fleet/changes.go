@@ -21,7 +21,9 @@ type Changes struct {
 }
 
 // Edit changes an object. A Node must still be as it was Before; of a NodeClaim only annotations change.
-type Edit[T interface{ *karpv1.NodeClaim | *corev1.Node }] struct {
+type Edit[T interface {
+	*karpv1.NodeClaim | *corev1.Node
+}] struct {
 	Before, After T
 }
 

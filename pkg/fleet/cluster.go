@@ -11,7 +11,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/awslabs/operatorpkg/status"
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	"sigs.k8s.io/karpenter/pkg/scheduling"
@@ -31,6 +34,8 @@ type Cluster struct {
 	Bound []*corev1.Pod
 	// Pending holds the pods that wait for capacity, with those that stand for capacity buffers.
 	Pending []*corev1.Pod
+	// PendingDaemons holds the DaemonSet pods that are not yet bound.
+	PendingDaemons []*corev1.Pod
 	// Leaving holds the bound pods that are about to be evicted from a deleted node.
 	Leaving []*corev1.Pod
 	// Daemons holds one pod for each DaemonSet.
@@ -67,6 +72,8 @@ type view struct {
 	byNode  map[string]*member
 	// unpromised holds the pending and leaving pods that no claim was bought for.
 	unpromised []*corev1.Pod
+	// pendingDaemons is by the name of the node that each is for.
+	pendingDaemons map[string][]*corev1.Pod
 }
 
 func newView(c *Cluster) *view {
@@ -95,12 +102,29 @@ func newView(c *Cluster) *view {
 	}
 	slices.SortFunc(v.members, func(a, b *member) int {
 		if a.initialized() != b.initialized() {
-			return map[bool]int{true: -1, false: 1}[a.initialized()]
+			return lo.Ternary(a.initialized(), -1, 1)
 		}
 		return cmp.Compare(a.name(), b.name())
 	})
+	v.pendingDaemons = lo.GroupBy(c.PendingDaemons, targetOf)
 	v.matchPromises()
 	return v
+}
+
+// targetOf reads the node that the DaemonSet controller wrote into a pod's affinity.
+func targetOf(pod *corev1.Pod) string {
+	required := lo.FromPtr(lo.FromPtr(lo.FromPtr(pod.Spec.Affinity).NodeAffinity).RequiredDuringSchedulingIgnoredDuringExecution)
+	return lo.FirstOrEmpty(lo.FirstOrEmpty(lo.FirstOrEmpty(required.NodeSelectorTerms).MatchFields).Values)
+}
+
+// condition returns one of the claim's conditions, or an empty one. The claim's own accessor would write to it.
+func (m *member) condition(conditionType string) status.Condition {
+	c, _ := lo.Find(m.claim.Status.Conditions, func(c status.Condition) bool { return c.Type == conditionType })
+	return c
+}
+
+func (m *member) drifted() bool {
+	return m.condition(karpv1.ConditionTypeDrifted).Status == metav1.ConditionTrue
 }
 
 // comparePods puts older pods first. Caches list them in no fixed order.

@@ -21,9 +21,9 @@ import (
 const (
 	// startWait is for what the node itself must do: turn Ready, lose its startup taints, report its devices.
 	startWait = 3 * time.Minute
-	// daemonWait is for DaemonSet pods to be bound, once the node could take pods.
-	daemonWait = 5 * time.Second
-	// podWait is for the promised pods to be bound. It spans the scheduler's longest back-off.
+	// daemonWait is for DaemonSet pods to be created, once the node could take pods.
+	daemonWait = 10 * time.Second
+	// podWait is for the next promised pod to be bound. It spans the scheduler's longest back-off.
 	podWait = 15 * time.Second
 )
 
@@ -66,20 +66,13 @@ func setDeadline(node *corev1.Node, deadline time.Time) {
 func Steer(c *Cluster, refused map[string]bool) Changes {
 	v := newView(c)
 	var changes Changes
-	booting := map[string]bool{}
-	for _, m := range v.members {
-		if !m.initialized() || (m.held() && !hasTaint(m.node, v1alpha1.HoldTaint)) {
-			for _, pod := range m.promised {
-				booting[planner.ClassOf(pod)] = true
-			}
-		}
-	}
+	progress := v.progress()
 	for _, m := range v.members {
 		switch {
 		case m.claim != nil && refused[m.claim.Name] && m.registered(), !m.hasPromise() && m.held(), m.hasPromise() && m.registered() && !m.held():
 			changes.release(m)
 		case m.hasPromise() && m.registered():
-			v.advance(m, booting, &changes)
+			v.advance(m, progress, &changes)
 		}
 		if m.hasPromise() && !refused[m.claim.Name] {
 			changes.tolerate(m, m.waiting())
@@ -110,33 +103,68 @@ func (t Toleration) For() corev1.Toleration {
 	return corev1.Toleration{Key: v1alpha1.HoldTaint, Operator: corev1.TolerationOpEqual, Value: t.Claim, Effect: corev1.TaintEffectNoSchedule}
 }
 
-func (v *view) advance(m *member, booting map[string]bool, changes *Changes) {
+func (v *view) advance(m *member, progress progress, changes *Changes) {
 	waiting, expired := m.waiting(), !v.Now.Before(m.deadline())
-	shorten := func(wait time.Duration) {
-		if m.deadline().After(v.Now.Add(wait)) {
-			setDeadline(changes.edit(m.node), v.Now.Add(wait))
-		}
-	}
-	usable := slices.ContainsFunc(waiting, m.admits)
-	switch tainted := hasTaint(m.node, v1alpha1.HoldTaint); {
-	case len(waiting) == 0, expired && (tainted || !usable):
+	daemons := v.daemonsWaitingFor(m)
+	switch usable := slices.ContainsFunc(waiting, m.admits); {
+	case len(waiting)+len(daemons) == 0:
 		changes.release(m)
-	case tainted:
-		changes.tolerate(m, v.outranking(m))
-		// A pod that spreads may have to wait for its siblings' nodes in other zones.
-		if m.initialized() && !slices.ContainsFunc(waiting, func(pod *corev1.Pod) bool {
-			return len(pod.Spec.TopologySpreadConstraints) > 0 && booting[planner.ClassOf(pod)]
-		}) {
-			shorten(podWait)
+	case hasTaint(m.node, v1alpha1.HoldTaint):
+		if expired || v.stalled(m, progress) {
+			changes.release(m)
+		} else {
+			changes.tolerate(m, append(daemons, v.outranking(m)...))
 		}
-	case usable && (expired || v.daemonsBound(m)):
+	case (usable || len(waiting) == 0) && (expired || v.daemonsCreated(m, daemons)):
 		node := changes.edit(m.node)
 		uncordon(node)
 		node.Spec.Taints = append(node.Spec.Taints, holdTaint(m.claim.Name))
 		setDeadline(node, v.Now.Add(startWait))
-	case usable:
-		shorten(daemonWait)
+		changes.tolerate(m, daemons)
+	case expired:
+		changes.release(m)
+	case usable && m.deadline().After(v.Now.Add(daemonWait)):
+		setDeadline(changes.edit(m.node), v.Now.Add(daemonWait))
 	}
+}
+
+// progress is how the held nodes are getting on as a whole.
+type progress struct {
+	// booting holds the classes that are promised to a node that takes no pods yet.
+	booting map[string]bool
+	// lastBound is when the scheduler last bound a pod to a held node.
+	lastBound time.Time
+}
+
+func (v *view) progress() progress {
+	p := progress{booting: map[string]bool{}}
+	for _, m := range v.members {
+		if !m.initialized() || (m.held() && !hasTaint(m.node, v1alpha1.HoldTaint)) {
+			for _, pod := range m.promised {
+				if len(pod.Spec.TopologySpreadConstraints) > 0 {
+					p.booting[planner.ClassOf(pod)] = true
+				}
+			}
+		}
+		for _, pod := range lo.Ternary(m.held(), m.pods, nil) {
+			p.lastBound = lo.Latest(p.lastBound, boundAt(pod))
+		}
+	}
+	return p
+}
+
+func boundAt(pod *corev1.Pod) time.Time {
+	scheduled, _ := lo.Find(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.PodScheduled })
+	return scheduled.LastTransitionTime.Time
+}
+
+// stalled reports whether a held node's pods will not come. They may yet if
+// the scheduler is still working through its queue, if the node lacks its
+// devices, or if a spread makes them wait for nodes in other zones.
+func (v *view) stalled(m *member, p progress) bool {
+	since := lo.Latest(p.lastBound, m.deadline().Add(-startWait), m.condition(karpv1.ConditionTypeInitialized).LastTransitionTime.Time)
+	return m.initialized() && v.Now.Sub(since) > podWait &&
+		!slices.ContainsFunc(m.waiting(), func(pod *corev1.Pod) bool { return p.booting[planner.ClassOf(pod)] })
 }
 
 // admits reports whether only our hold keeps a pod off the node, going by its taints.
@@ -151,15 +179,24 @@ func (m *member) selectedBy(pod *corev1.Pod) bool {
 	return ok
 }
 
-func (v *view) daemonsBound(m *member) bool {
+// daemonsWaitingFor returns the DaemonSet pods that were created for a node and are not yet bound.
+func (v *view) daemonsWaitingFor(m *member) []*corev1.Pod {
+	return slices.Clip(v.pendingDaemons[m.node.Name])
+}
+
+// daemonsCreated reports whether every DaemonSet has a pod for the node. It makes none for a node with the hold's taint.
+func (v *view) daemonsCreated(m *member, waiting []*corev1.Pod) bool {
 	wanted := lo.CountBy(v.Daemons, func(d *corev1.Pod) bool { return m.admits(d) && m.selectedBy(d) })
-	return lo.CountBy(m.pods, podutils.IsOwnedByDaemonSet) >= wanted
+	return lo.CountBy(m.pods, podutils.IsOwnedByDaemonSet)+len(waiting) >= wanted
 }
 
 // outranking returns the pods that could run on a held node, outrank one that
 // it is held for, and have no open node of their own. They must not wait.
 func (v *view) outranking(m *member) []*corev1.Pod {
 	priority := func(pod *corev1.Pod) int32 { return lo.FromPtr(pod.Spec.Priority) }
+	if len(m.promised) == 0 {
+		return nil
+	}
 	lowest := priority(lo.MinBy(m.promised, func(a, b *corev1.Pod) bool { return priority(a) < priority(b) }))
 	var pods []*corev1.Pod
 	consider := func(candidates []*corev1.Pod) {

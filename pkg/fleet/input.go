@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/awslabs/operatorpkg/status"
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -160,8 +159,4 @@ func (v *view) asObserved(pool planner.Pool) planner.Pool {
 		return it
 	})
 	return pool
-}
-
-func (m *member) drifted() bool {
-	return slices.ContainsFunc(m.claim.Status.Conditions, func(c status.Condition) bool { return c.Type == karpv1.ConditionTypeDrifted && c.Status == "True" })
 }

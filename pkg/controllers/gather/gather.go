@@ -78,6 +78,7 @@ func (s *Source) Held(ctx context.Context, c *fleet.Cluster) error {
 			c.Bound = append(c.Bound, pods...)
 		}
 	}
+	c.PendingDaemons = stillUnbound(lo.Filter(unbound, func(pod *corev1.Pod, _ int) bool { return podutils.IsOwnedByDaemonSet(pod) }), c.Bound)
 	c.Pending = stillUnbound(lo.Filter(unbound, func(pod *corev1.Pod, _ int) bool { return podutils.IsProvisionable(pod) }), c.Bound)
 	return s.daemons(ctx, c)
 }
