@@ -13,10 +13,12 @@ import (
 	"os/signal"
 	"path/filepath"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
 	"github.com/go-logr/logr"
+	"github.com/samber/lo"
 	"k8s.io/klog/v2"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
@@ -24,9 +26,9 @@ import (
 )
 
 type settings struct {
-	workload, pool, catalog, run, dir, bin string
-	bootTime, podStartTime, quiet, limit   time.Duration
-	skipSettle, shrink                     bool
+	workload, pools, catalog, run, dir, bin string
+	bootTime, podStartTime, quiet, limit    time.Duration
+	skipSettle, shrink, parallel            bool
 }
 
 // configuration is one contender.
@@ -34,7 +36,7 @@ type configuration struct {
 	launcher sandbox.Autoscaler
 	// successor, if set, takes over once the launcher has bound all pods.
 	successor sandbox.Autoscaler
-	// tuned caps nodes at 16 vCPUs and turns on spot-to-spot consolidation.
+	// tuned turns on spot-to-spot consolidation, and caps NodePools without spot at 16 vCPUs.
 	tuned bool
 }
 
@@ -49,17 +51,18 @@ func main() {
 	data := cmp.Or(os.Getenv("CLUSTER_ORCH_TEST_DATA"), "../shared/data")
 	var s settings
 	flag.StringVar(&s.workload, "workload", filepath.Join(data, "workloads/services-1000.yaml"), "manifest of the pods")
-	flag.StringVar(&s.pool, "pool", filepath.Join(data, "workloads/pool-on-demand.yaml"), "manifest of the NodePools; empty if the workload has them")
+	flag.StringVar(&s.pools, "pool", filepath.Join(data, "workloads/pool-on-demand.yaml"), "manifests of NodePools, separated by commas, each run by itself; empty if the workload has them")
 	flag.StringVar(&s.catalog, "catalog", filepath.Join(data, "aws"), "folder of saved AWS replies; empty for the built-in catalogue")
 	flag.StringVar(&s.run, "run", "cluster-orch,karpenter,karpenter-tuned", "configurations to run, from cluster-orch, karpenter, karpenter-tuned and takeover")
 	flag.StringVar(&s.dir, "dir", ".cache/bench-e2e", "folder for each configuration's logs and kubeconfig")
 	flag.StringVar(&s.bin, "bin", "bin", "folder of the autoscalers' programs")
-	flag.DurationVar(&s.bootTime, "boot-time", 5*time.Second, "time from an instance's launch until its node registers")
+	flag.DurationVar(&s.bootTime, "boot-time", 45*time.Second, "time from an instance's launch until its node registers")
 	flag.DurationVar(&s.podStartTime, "pod-start-time", time.Second, "time from a pod's binding until it is ready")
 	flag.DurationVar(&s.quiet, "quiet", 6*time.Minute, "spell with no launch, termination or eviction that counts as settled; Karpenter may rest for five minutes")
 	flag.DurationVar(&s.limit, "limit", time.Hour, "longest that one phase may take")
 	flag.BoolVar(&s.skipSettle, "skip-settle", false, "stop once all pods are bound")
 	flag.BoolVar(&s.shrink, "shrink", false, "then scale every second Deployment to a third, and settle again")
+	flag.BoolVar(&s.parallel, "parallel", false, "launch one run after another, then let all settle at once")
 	flag.Parse()
 
 	log.SetFlags(log.Ltime)
@@ -82,20 +85,56 @@ func compare(s settings) error {
 	if s.shrink && s.skipSettle {
 		return errors.New("-shrink needs the settling that -skip-settle leaves out")
 	}
-	w, err := loadWorkload(ctx, s)
-	if err != nil {
-		return err
-	}
-	var results []*result
-	for _, name := range names {
-		r := &run{settings: s, configuration: configurations[name], workload: w, result: result{name: name}}
-		results = append(results, &r.result)
-		if failure := r.measure(ctx); failure != nil {
-			err = errors.Join(err, fmt.Errorf("%s: %w", name, failure))
+	var runs []*run
+	for pool := range strings.SplitSeq(s.pools, ",") {
+		w, err := loadWorkload(ctx, s, pool)
+		if err != nil {
+			return err
 		}
+		for _, name := range names {
+			runs = append(runs, &run{settings: s, configuration: configurations[name], workload: w, name: filepath.Join(w.name(), name)})
+		}
+	}
+	batches := lo.Chunk(runs, 1)
+	if s.parallel {
+		batches = [][]*run{runs}
+	}
+	var err error
+	for _, batch := range batches {
+		err = errors.Join(err, measure(ctx, batch))
+	}
+	return errors.Join(err, report(os.Stdout, runs))
+}
+
+// measure launches the runs one after another, then lets them settle together.
+// Those that have launched wait with no autoscaler, so that each launch has the machine to itself.
+func measure(ctx context.Context, runs []*run) error {
+	errs := make([]error, len(runs))
+	for i, r := range runs {
 		if ctx.Err() != nil {
 			break
 		}
+		errs[i] = r.start(ctx)
+		if errs[i] != nil || r.skipSettle {
+			r.stop()
+		} else if len(runs) > 1 {
+			r.pause()
+		}
 	}
-	return errors.Join(err, report(os.Stdout, w, results))
+	var settling sync.WaitGroup
+	for i, r := range runs {
+		if r.sandbox != nil {
+			settling.Go(func() {
+				defer r.stop()
+				errs[i] = r.finish(ctx)
+			})
+		}
+	}
+	settling.Wait()
+	for i, err := range errs {
+		if err != nil {
+			errs[i] = fmt.Errorf("%s: %w", runs[i].name, err)
+		}
+	}
+	return errors.Join(errs...)
 }

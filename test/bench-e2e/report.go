@@ -1,8 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"io"
+	"regexp"
+	"strings"
 	"text/tabwriter"
 	"time"
 
@@ -13,7 +16,6 @@ import (
 
 // result has nil for each phase that was not finished.
 type result struct {
-	name            string
 	launched        *launch
 	settled, shrunk *rest
 }
@@ -33,13 +35,23 @@ type rest struct {
 	took      time.Duration
 	moving    bool
 	memory    int64
+	moves     []string // over the whole run
 }
 
-func report(out io.Writer, w *workload, results []*result) error {
+var movesMetric = regexp.MustCompile(`(?m)^cluster_orch_moves_total\{outcome="([^"]*)",reason="([^"]*)"\} (\S+)$`)
+
+// moveCounts picks our moves' outcomes out of an autoscaler's metrics.
+func moveCounts(metrics string) []string {
+	return lo.FilterMap(movesMetric.FindAllStringSubmatch(metrics, -1), func(m []string, _ int) (string, bool) {
+		return fmt.Sprintf("%s %s %s", m[3], m[2], m[1]), m[3] != "0"
+	})
+}
+
+func report(out io.Writer, runs []*run) error {
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	fmt.Fprintf(table, "\nAt launch (floor $%.2f/h)\n", w.floor)
-	fmt.Fprintln(table, "CONFIGURATION\t$/HOUR\tOVER FLOOR\tPLANNED\tNODES\tWORKLOADS BOUND\tALL BOUND\tPEAK MEMORY")
-	for _, r := range results {
+	fmt.Fprintln(table, "\nAt launch")
+	fmt.Fprintln(table, "CONFIGURATION\t$/HOUR\tFLOOR\tOVER FLOOR\tPLANNED\tNODES\tWORKLOADS BOUND\tALL BOUND\tPEAK MEMORY")
+	for _, r := range runs {
 		l := r.launched
 		if l == nil {
 			continue
@@ -48,28 +60,31 @@ func report(out io.Writer, w *workload, results []*result) error {
 		allBound := lo.Ternary(l.AllBound(), fmt.Sprintf("%.1fs", l.allBound.Seconds()),
 			fmt.Sprintf("no: %d DaemonSet pods wait", l.Daemons.Wanted-l.Daemons.Bound))
 		fmt.Fprintf(table, "%s\t%s\t%s\t%d\t%.1fs\t%s\t%d MiB\n",
-			r.name, cost(l.HourlyCost, w.floor), planned, l.Nodes, l.workloadsBound.Seconds(), allBound, l.memory>>20)
+			r.name, cost(l.HourlyCost, r.workload.floor), planned, l.Nodes, l.workloadsBound.Seconds(), allBound, l.memory>>20)
 	}
-	reportRest(table, "Settled", w.floor, results, func(r *result) *rest { return r.settled })
-	reportRest(table, "Shrunk and settled", w.shrunkFloor, results, func(r *result) *rest { return r.shrunk })
+	reportRest(table, "Settled", runs, func(r *run) (*rest, float64) { return r.settled, r.workload.floor })
+	reportRest(table, "Shrunk and settled", runs, func(r *run) (*rest, float64) { return r.shrunk, r.workload.shrunkFloor })
 	return table.Flush()
 }
 
-func reportRest(table io.Writer, title string, floor float64, results []*result, phase func(*result) *rest) {
-	results = lo.Filter(results, func(r *result, _ int) bool { return phase(r) != nil })
-	if len(results) == 0 {
+func reportRest(table io.Writer, title string, runs []*run, phase func(*run) (p *rest, floor float64)) {
+	runs = lo.Filter(runs, func(r *run, _ int) bool {
+		p, _ := phase(r)
+		return p != nil
+	})
+	if len(runs) == 0 {
 		return
 	}
-	fmt.Fprintf(table, "\n%s (floor $%.2f/h)\n", title, floor)
-	fmt.Fprintln(table, "CONFIGURATION\t$/HOUR\tOVER FLOOR\tNODES\tEVICTIONS SO FAR\tUNBOUND PODS\tLAST CHANGE\tPEAK MEMORY")
-	for _, r := range results {
-		p := phase(r)
+	fmt.Fprintf(table, "\n%s\n", title)
+	fmt.Fprintln(table, "CONFIGURATION\t$/HOUR\tFLOOR\tOVER FLOOR\tNODES\tEVICTIONS SO FAR\tUNBOUND PODS\tLAST CHANGE\tPEAK MEMORY\tMOVES SO FAR")
+	for _, r := range runs {
+		p, floor := phase(r)
 		unbound := p.Workloads.Wanted - p.Workloads.Bound + p.Daemons.Wanted - p.Daemons.Bound
-		fmt.Fprintf(table, "%s\t%s\t%d\t%d\t%d\t%s%s\t%d MiB\n", r.name, cost(p.HourlyCost, floor), p.Nodes, p.evictions, unbound,
-			p.took.Round(time.Second), lo.Ternary(p.moving, ", still moving", ""), p.memory>>20)
+		fmt.Fprintf(table, "%s\t%s\t%d\t%d\t%d\t%s%s\t%d MiB\t%s\n", r.name, cost(p.HourlyCost, floor), p.Nodes, p.evictions, unbound,
+			p.took.Round(time.Second), lo.Ternary(p.moving, ", still moving", ""), p.memory>>20, cmp.Or(strings.Join(p.moves, ", "), "-"))
 	}
 }
 
 func cost(hourly, floor float64) string {
-	return fmt.Sprintf("%.2f\t%+.1f%%", hourly, 100*(hourly/floor-1))
+	return fmt.Sprintf("%.2f\t%.2f\t%+.1f%%", hourly, floor, 100*(hourly/floor-1))
 }

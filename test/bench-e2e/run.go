@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+	"sigs.k8s.io/karpenter/pkg/scheduling"
 
 	"github.com/cluster-orch/cluster-orch/pkg/apis/v1alpha1"
 	"github.com/cluster-orch/cluster-orch/pkg/sandbox"
@@ -32,12 +34,15 @@ type run struct {
 	settings
 	configuration
 	result
+	name     string
 	workload *workload
 	sandbox  *sandbox.Sandbox
+	paused   bool
 	logged   time.Time
 }
 
-func (r *run) measure(ctx context.Context) error {
+// start runs until the pods are first bound.
+func (r *run) start(ctx context.Context) error {
 	opts := sandbox.Options{
 		Dir: filepath.Join(r.dir, r.name), BinDir: r.bin, Catalog: r.workload.catalog,
 		Autoscaler: r.launcher, BootTime: r.bootTime, PodStartTime: r.podStartTime,
@@ -52,14 +57,28 @@ func (r *run) measure(ctx context.Context) error {
 	if r.sandbox, err = sandbox.Start(ctx, opts); err != nil {
 		return err
 	}
-	defer r.sandbox.Stop()
 	log.Printf("%s: started in %s", r.name, opts.Dir)
 
-	if r.launched, err = r.launch(ctx); err != nil || r.skipSettle {
-		return err
+	r.launched, err = r.launch(ctx)
+	return err
+}
+
+func (r *run) pause() {
+	r.sandbox.StopAutoscaler()
+	r.paused = true
+}
+
+func (r *run) stop() {
+	if r.sandbox != nil {
+		r.sandbox.Stop()
+		r.sandbox = nil
 	}
-	if r.successor != "" {
-		if err := r.sandbox.StartAutoscaler(ctx, r.successor); err != nil {
+}
+
+// finish runs the phases that follow the launch.
+func (r *run) finish(ctx context.Context) (err error) {
+	if r.paused || r.successor != "" {
+		if err := r.sandbox.StartAutoscaler(ctx, cmp.Or(r.successor, r.launcher)); err != nil {
 			return err
 		}
 	}
@@ -113,13 +132,13 @@ func (r *run) preparePools(ctx context.Context) error {
 	if err := r.sandbox.Apply(ctx, sandbox.DevicePlugin); err != nil {
 		return err
 	}
-	if r.pool == "" {
+	if r.workload.pool == "" {
 		if r.tuned {
 			return errors.New("tuning needs the NodePools in a file of their own, given by -pool")
 		}
 		return nil
 	}
-	if err := r.sandbox.ApplyFiles(ctx, r.pool); err != nil {
+	if err := r.sandbox.ApplyFiles(ctx, r.workload.pool); err != nil {
 		return err
 	}
 	var pools karpv1.NodePoolList
@@ -127,8 +146,9 @@ func (r *run) preparePools(ctx context.Context) error {
 		return err
 	}
 	for _, pool := range pools.Items {
-		if r.tuned {
-			patch, spec := client.MergeFrom(pool.DeepCopy()), &pool.Spec.Template.Spec
+		patch, spec := client.MergeFrom(pool.DeepCopy()), &pool.Spec.Template.Spec
+		capacityTypes := scheduling.NewNodeSelectorRequirementsWithMinValues(spec.Requirements...).Get(karpv1.CapacityTypeLabelKey)
+		if r.tuned && !capacityTypes.Has(karpv1.CapacityTypeSpot) {
 			spec.Requirements = append(spec.Requirements, karpv1.NodeSelectorRequirementWithMinValues{
 				Key: awsv1.LabelInstanceCPU, Operator: corev1.NodeSelectorOpLt, Values: []string{"17"},
 			})
@@ -182,9 +202,13 @@ func (r *run) settle(ctx context.Context) (*rest, error) {
 		return nil, err
 	}
 	r.logProgress(p, 0)
+	metrics, err := r.sandbox.Metrics(ctx)
+	if err != nil {
+		log.Printf("%s: reading metrics: %v", r.name, err)
+	}
 	return &rest{
 		Progress: p, evictions: last.evictions, took: max(0, changed.Sub(start)),
-		moving: time.Since(changed) < r.quiet, memory: r.sandbox.PeakMemory(),
+		moving: time.Since(changed) < r.quiet, memory: max(r.launched.memory, r.sandbox.PeakMemory()), moves: moveCounts(metrics),
 	}, nil
 }
 

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -17,20 +18,22 @@ import (
 // workload is what every configuration is given.
 type workload struct {
 	catalog *catalog.Catalog
+	// pool is the manifest of the NodePools, if they have one of their own.
+	pool string
 	// shrunk holds the Deployments that the second phase scales, with their new replicas.
 	shrunk             map[types.NamespacedName]int
 	floor, shrunkFloor float64
 }
 
-func loadWorkload(ctx context.Context, s settings) (*workload, error) {
-	w := &workload{catalog: catalog.BuiltIn(), shrunk: map[types.NamespacedName]int{}}
+func loadWorkload(ctx context.Context, s settings, pool string) (*workload, error) {
+	w := &workload{pool: pool, catalog: catalog.BuiltIn(), shrunk: map[types.NamespacedName]int{}}
 	var err error
 	if s.catalog != "" {
 		if w.catalog, err = catalog.Load(s.catalog); err != nil {
 			return nil, err
 		}
 	}
-	in, err := snapshot.Load(ctx, w.catalog, lo.Compact([]string{s.pool, s.workload})...)
+	in, err := snapshot.Load(ctx, w.catalog, lo.Compact([]string{pool, s.workload})...)
 	if err != nil {
 		return nil, err
 	}
@@ -51,6 +54,11 @@ func loadWorkload(ctx context.Context, s settings) (*workload, error) {
 	}
 	w.shrunkFloor, err = floor(in)
 	return w, err
+}
+
+func (w *workload) name() string {
+	_, file := filepath.Split(w.pool)
+	return strings.TrimSuffix(file, filepath.Ext(file))
 }
 
 func floor(in planner.Input) (float64, error) {
