@@ -114,12 +114,12 @@ func (f family) describe(name string, s size, network *instancetype.VPCLimits) e
 }
 
 // ebs gives the attachment limit of a family's smaller sizes. Where it is shared,
-// each device takes a slot, and so do local disks, of which most types have up to four.
+// each device takes a slot, and so do local disks: up to four, or eight past 20 TB.
 func (f family) ebs(s size) *ec2types.EbsInfo {
 	if f.dedicatedEBS {
 		return &ec2types.EbsInfo{AttachmentLimitType: ec2types.AttachmentLimitTypeDedicated, MaximumEbsAttachments: new(int32(32))}
 	}
-	slots := 27 - s.devices - lo.Ternary[int32](s.disk > 0, 4, 0)
+	slots := 27 - s.devices - lo.If[int32](s.disk > 20_000, 8).ElseIf(s.disk > 0, 4).Else(0)
 	return &ec2types.EbsInfo{AttachmentLimitType: ec2types.AttachmentLimitTypeShared, MaximumEbsAttachments: new(slots)}
 }
 

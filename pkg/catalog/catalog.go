@@ -39,8 +39,9 @@ type Catalog struct {
 
 const defaultRegion = "us-east-1"
 
-// spotShare is the estimated spot price as a share of the on-demand price.
-const spotShare = 0.4
+// spotShare is the estimated spot price as a share of the on-demand price. It
+// was about the median over the spot pools of us-east-1 in January 2024.
+const spotShare = 0.45
 
 // usePublishedPrices takes on-demand prices from the table compiled into the provider.
 func (c *Catalog) usePublishedPrices() {
