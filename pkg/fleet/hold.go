@@ -1,11 +1,16 @@
 package fleet
 
 import (
+	"cmp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	"sigs.k8s.io/karpenter/pkg/controllers/provisioning"
@@ -78,7 +83,32 @@ func Steer(c *Cluster, refused map[string]bool) Changes {
 			changes.tolerate(m, m.waiting())
 		}
 	}
+	v.interleave(changes.Tolerate)
 	return changes
+}
+
+// interleave orders tolerations so that each owner's pods take turns among the
+// zones. The scheduler retries pods in the order of their last change, and a
+// zone spread would reject all but the first of a run of pods for one zone.
+func (v *view) interleave(tolerations []Toleration) {
+	type lane struct {
+		owner types.UID
+		zone  string
+	}
+	length, turn := map[lane]int{}, map[Toleration]int{}
+	for _, t := range tolerations {
+		if len(t.Pod.Spec.TopologySpreadConstraints) == 0 {
+			continue
+		}
+		l := lane{lo.FromPtr(metav1.GetControllerOfNoCopy(t.Pod)).UID, v.byClaim[t.Claim].plannedZone()}
+		length[l]++
+		turn[t] = length[l]
+	}
+	slices.SortStableFunc(tolerations, func(a, b Toleration) int { return cmp.Compare(turn[a], turn[b]) })
+}
+
+func (m *member) plannedZone() string {
+	return lo.NthOrEmpty(strings.Split(m.claim.Annotations[v1alpha1.PlannedOffering], "/"), 1)
 }
 
 // waiting holds the promised pods that the scheduler is trying to place.
@@ -106,11 +136,12 @@ func (t Toleration) For() corev1.Toleration {
 func (v *view) advance(m *member, progress progress, changes *Changes) {
 	waiting, expired := m.waiting(), !v.Now.Before(m.deadline())
 	daemons := v.daemonsWaitingFor(m)
-	switch usable := slices.ContainsFunc(waiting, m.admits); {
+	switch usable := slices.ContainsFunc(waiting, m.couldRun) || len(v.outranking(m)) > 0; {
 	case len(waiting)+len(daemons) == 0:
 		changes.release(m)
 	case hasTaint(m.node, v1alpha1.HoldTaint):
-		if expired || v.stalled(m, progress) {
+		// A DaemonSet that came too late for the cordon may be the device plugin that the pods wait for.
+		if expired || v.stalled(m, progress) || (!usable && !v.daemonsCreated(m, daemons)) {
 			changes.release(m)
 		} else {
 			changes.tolerate(m, append(daemons, v.outranking(m)...))
@@ -172,6 +203,13 @@ func (m *member) admits(pod *corev1.Pod) bool {
 	return scheduling.Taints(lo.Reject(m.node.Spec.Taints, func(t corev1.Taint, _ int) bool {
 		return IsSteeringTaint(t) || t.Effect == corev1.TaintEffectPreferNoSchedule
 	})).ToleratesPod(pod) == nil
+}
+
+// couldRun reports whether the node admits a pod and has begun to report the devices that it asks for.
+func (m *member) couldRun(pod *corev1.Pod) bool {
+	return m.admits(pod) && (m.initialized() || lo.EveryBy(lo.Entries(resources.RequestsForPods(pod)), func(request lo.Entry[corev1.ResourceName, resource.Quantity]) bool {
+		return request.Value.IsZero() || !m.node.Status.Allocatable.Name(request.Key, "").IsZero()
+	}))
 }
 
 func (m *member) selectedBy(pod *corev1.Pod) bool {

@@ -26,6 +26,8 @@ import (
 const (
 	// pace is the time between looks while a hold lasts.
 	pace = 200 * time.Millisecond
+	// idlePace is the time between looks while all promised nodes still boot. The first hold cuts it short.
+	idlePace = time.Second
 	// batch is how many pods are patched between looks, so that a large launch does not keep ready nodes waiting.
 	batch = 200
 )
@@ -71,7 +73,8 @@ func (c *Controller) Reconcile(ctx context.Context, _ reconcile.Request) (reconc
 	}
 	promised := lo.FilterSliceToMap(cluster.Claims, func(claim *karpv1.NodeClaim) (string, bool, bool) { return claim.Name, true, promises(claim) })
 	maps.DeleteFunc(c.refused, func(claim string, _ bool) bool { return !promised[claim] })
-	if len(promised) == 0 && !slices.ContainsFunc(cluster.Nodes, fleet.IsHeld) {
+	holding := slices.ContainsFunc(cluster.Nodes, fleet.IsHeld)
+	if len(promised) == 0 && !holding {
 		return reconcile.Result{}, nil
 	}
 	if err := c.source.Held(ctx, cluster); err != nil {
@@ -87,6 +90,9 @@ func (c *Controller) Reconcile(ctx context.Context, _ reconcile.Request) (reconc
 	if err != nil && !errors.Is(err, apply.ErrStale) {
 		controllerruntime.LoggerFrom(ctx).Error(err, "steering pods")
 		return reconcile.Result{RequeueAfter: time.Second}, nil
+	}
+	if !holding && len(changes.Tolerate) == 0 {
+		return reconcile.Result{RequeueAfter: idlePace}, nil
 	}
 	return reconcile.Result{RequeueAfter: max(time.Millisecond, pace-c.source.Clock.Since(c.last))}, nil
 }
