@@ -11,6 +11,7 @@ import (
 	awsoperator "github.com/aws/karpenter-provider-aws/pkg/operator"
 	"github.com/awslabs/operatorpkg/controller"
 	karpcontrollers "sigs.k8s.io/karpenter/pkg/controllers"
+	"sigs.k8s.io/karpenter/pkg/controllers/disruption"
 	karpprovisioning "sigs.k8s.io/karpenter/pkg/controllers/provisioning"
 	"sigs.k8s.io/karpenter/pkg/controllers/state"
 	"sigs.k8s.io/karpenter/pkg/operator/options"
@@ -18,6 +19,7 @@ import (
 	"github.com/cluster-orch/cluster-orch/pkg/cloudprovider"
 	"github.com/cluster-orch/cluster-orch/pkg/controllers/apply"
 	"github.com/cluster-orch/cluster-orch/pkg/controllers/gather"
+	"github.com/cluster-orch/cluster-orch/pkg/controllers/moves"
 	"github.com/cluster-orch/cluster-orch/pkg/controllers/provisioning"
 	"github.com/cluster-orch/cluster-orch/pkg/controllers/steering"
 )
@@ -31,19 +33,28 @@ func New(ctx context.Context, op *awsoperator.Operator, provider *cloudprovider.
 		State: state.NewCluster(op.Clock, op.GetClient(), provider),
 	}
 	var all []controller.Controller
+	var queue *disruption.Queue
 	for _, c := range karpenter(ctx, op, provider, source.State) {
 		switch c := c.(type) {
 		case *karpprovisioning.Provisioner:
 			source.Provisioner = c // its loop never runs, but it lists pending pods and creates NodeClaims
 		case *karpprovisioning.PodController, *karpprovisioning.NodeController:
+		case *disruption.Queue:
+			queue = c
+		case *disruption.Controller:
 		default:
 			all = append(all, c)
 		}
 	}
+	// Static NodePools are not planned, so Karpenter goes on replacing their drifted nodes.
+	if options.FromContext(ctx).FeatureGates.StaticCapacity {
+		all = append(all, queue, disruption.NewController(op.Clock, op.GetClient(), source.Provisioner, provider, op.EventRecorder, source.State, queue, nil,
+			disruption.WithMethods(disruption.NewStaticDrift(source.State, source.Provisioner, provider))))
+	}
 	writer := func() *apply.Writer {
 		return &apply.Writer{Client: op.GetClient(), Live: op.GetAPIReader(), Recorder: op.EventRecorder, Provisioner: source.Provisioner}
 	}
-	return append(all, provisioning.NewController(source, writer()), steering.NewController(source, writer()))
+	return append(all, provisioning.NewController(source, writer()), steering.NewController(source, writer()), moves.NewController(source, writer()))
 }
 
 // karpenter returns the controllers of stock Karpenter on AWS, built on our CloudProvider.

@@ -17,12 +17,16 @@ type Changes struct {
 	Nodes    []Edit[*corev1.Node]
 	Create   []*scheduler.NodeClaim
 	Tolerate []Toleration
-	Events   []events.Event
+	Pods     []Edit[*corev1.Pod]
+	// Evict goes through the eviction API, which may refuse a pod without failing the rest.
+	Evict  []*corev1.Pod
+	Delete []*karpv1.NodeClaim
+	Events []events.Event
 }
 
-// Edit changes an object. A Node must still be as it was Before; of a NodeClaim only annotations change.
+// Edit changes an object. A Node or Pod must still be as it was Before; of a NodeClaim only annotations change.
 type Edit[T interface {
-	*karpv1.NodeClaim | *corev1.Node
+	*karpv1.NodeClaim | *corev1.Node | *corev1.Pod
 }] struct {
 	Before, After T
 }

@@ -1,5 +1,6 @@
-// Package fleet decides what to do to a cluster: which NodeClaims to create,
-// and how to hold new nodes for their pods.
+// Package fleet decides what to do to a cluster: which NodeClaims to create
+// ([Launch]), how to hold new nodes for their pods ([Steer]), which nodes to
+// empty ([Consolidate]) and which pods to evict next ([Tend]).
 //
 // It touches no cluster, cloud or clock. A decision takes a [Cluster] and
 // returns [Changes]; controllers gather the one and apply the other. All that
@@ -13,13 +14,17 @@ import (
 
 	"github.com/awslabs/operatorpkg/status"
 	"github.com/samber/lo"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+	"sigs.k8s.io/karpenter/pkg/cloudprovider"
 	"sigs.k8s.io/karpenter/pkg/scheduling"
 	podutils "sigs.k8s.io/karpenter/pkg/utils/pod"
 
+	"github.com/cluster-orch/cluster-orch/pkg/cost"
 	"github.com/cluster-orch/cluster-orch/pkg/planner"
 )
 
@@ -47,6 +52,16 @@ type Cluster struct {
 	AttachLimits map[string]map[string]int
 
 	IgnorePreferences, RelaxMinValues bool
+	Settings                          Settings
+
+	// The rest is needed only for moves. NodePools holds all of them, and Deployments those whose pods want a surge.
+	NodePools         []*karpv1.NodePool
+	DisruptionBudgets []*policyv1.PodDisruptionBudget
+	Deployments       []*appsv1.Deployment
+	// Prices holds the spot prices of the last hour. See [ObservePrices].
+	Prices cost.History
+	// Risks is what each spot offering's interruptions are expected to cost, in dollars an hour.
+	Risks map[cost.Offering]float64
 }
 
 // Storage is what a pod's volumes ask of its node. See [planner.Group].
@@ -62,6 +77,12 @@ type member struct {
 	pods  []*corev1.Pod // bound and not finished
 	// promised holds the pending and leaving pods that the claim was bought for.
 	promised []*corev1.Pod
+
+	// record, move and targets are set for the source of a move, and receiving for its targets.
+	record    *record
+	move      *move
+	targets   map[*corev1.Pod]*member
+	receiving bool
 }
 
 // view is a Cluster with its objects joined.
@@ -74,6 +95,15 @@ type view struct {
 	unpromised []*corev1.Pod
 	// pendingDaemons is by the name of the node that each is for.
 	pendingDaemons map[string][]*corev1.Pod
+	// nodePools has the settings applied.
+	nodePools map[string]*karpv1.NodePool
+	moves     []*move
+
+	// These fill in on first use.
+	budgets       map[budgetKey]budget
+	budgetsIn     map[string][]*podBudget
+	instanceTypes map[string]map[string]*cloudprovider.InstanceType
+	owned         map[types.UID]int
 }
 
 func newView(c *Cluster) *view {
@@ -107,7 +137,9 @@ func newView(c *Cluster) *view {
 		return cmp.Compare(a.name(), b.name())
 	})
 	v.pendingDaemons = lo.GroupBy(c.PendingDaemons, targetOf)
+	v.nodePools = lo.SliceToMap(c.NodePools, func(np *karpv1.NodePool) (string, *karpv1.NodePool) { return np.Name, c.Settings.effective(np) })
 	v.matchPromises()
+	v.readMoves()
 	return v
 }
 

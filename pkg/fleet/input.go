@@ -18,12 +18,41 @@ import (
 	"github.com/cluster-orch/cluster-orch/pkg/planner"
 )
 
-// input describes the cluster to the planner, with one group for each of the
-// given pods. Node i is members[i]; deleted members are left out.
+// input describes the cluster as it will be once the moves under way are done. See inputAsIs.
 func (v *view) input(pods []*corev1.Pod) (in planner.Input, members []*member) {
+	in, members = v.inputAsIs(pods)
+	if len(v.moves) == 0 {
+		return in, members
+	}
+	nodes := map[*member]*planner.Node{}
+	for i, m := range members {
+		nodes[m] = &in.Nodes[i]
+	}
+	for _, mv := range v.moves {
+		for _, source := range mv.sources {
+			nodes[source].Closed = true
+			nodes[source].Pods = slices.DeleteFunc(nodes[source].Pods, func(g planner.Group) bool {
+				target := nodes[source.targets[g.Pod]]
+				if target != nil && target != nodes[source] {
+					target.Pods = append(target.Pods, g)
+				}
+				return target != nil
+			})
+		}
+	}
+	return in, members
+}
+
+// inputAsIs describes the cluster to the planner, with one group for each of the
+// given pods. Node i is members[i]; deleted members are left out.
+func (v *view) inputAsIs(pods []*corev1.Pod) (in planner.Input, members []*member) {
 	in = planner.Input{
-		Pools: lo.Map(v.Pools, func(p planner.Pool, _ int) planner.Pool { return v.asObserved(p) }), Groups: v.groups(pods),
-		Daemons: v.Daemons, Namespaces: v.Namespaces, IgnorePreferences: v.IgnorePreferences, RelaxMinValues: v.RelaxMinValues,
+		Groups: v.groups(pods), Daemons: v.Daemons, Namespaces: v.Namespaces, Premiums: v.Risks,
+		IgnorePreferences: v.IgnorePreferences, RelaxMinValues: v.RelaxMinValues,
+	}
+	for _, pool := range v.Pools {
+		pool.NodePool = v.Settings.effective(pool.NodePool)
+		in.Pools = append(in.Pools, v.asObserved(pool))
 	}
 	for _, m := range v.members {
 		if !m.deleted() {

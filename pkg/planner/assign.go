@@ -12,6 +12,9 @@ import (
 // attempt places one demand: first on free room and in topology domains, then on new nodes.
 type attempt struct {
 	*state
+	// holes, if set, are the sites of the only nodes to use. Their room is then
+	// packed together with the new nodes, which is tighter than filling it first.
+	holes pack.Set
 	// most caps the pods that a rung may take, after an earlier attempt found no nodes for more.
 	most  map[*rung]int
 	taken map[*rung]int
@@ -23,12 +26,16 @@ type attempt struct {
 	nodes []bought
 	// left holds the pods that have no place yet.
 	left []tenancy
+	// waiting holds the groups that attempt.plan had no place for.
+	waiting map[*class][]Share
+	// overdrawn is set if the stand-ins that minValues needs could pass a NodePool's limit.
+	overdrawn bool
 }
 
 // seat is pods on one of the input's nodes.
 type seat struct {
 	node int
-	tenancy
+	rungCount
 }
 
 // lot is count equal units that wait for new nodes. A unit is one pod, or pods that must share a node.
@@ -40,7 +47,8 @@ type lot struct {
 	allowed *pack.Set
 	spread  *pack.Spread
 	// from is the first offering that has not been tried.
-	from int
+	from  int
+	tried bool
 }
 
 type rungCount struct {
@@ -48,9 +56,9 @@ type rungCount struct {
 	count int
 }
 
-func newAttempt(s *state, demand []tenancy, most map[*rung]int) *attempt {
+func newAttempt(s *state, demand []tenancy, holes pack.Set, most map[*rung]int) *attempt {
 	a := &attempt{
-		state: s.clone(), most: most, taken: map[*rung]int{}, left: slices.Clone(demand),
+		state: s.clone(), holes: holes, most: most, taken: map[*rung]int{}, left: slices.Clone(demand),
 		readers: make([]int, len(s.tallies)), writers: make([]int, len(s.tallies)),
 	}
 	for _, d := range demand {
@@ -77,13 +85,14 @@ func hardestFirst(demand []tenancy) {
 			return 2
 		}))
 	}
-	slices.SortStableFunc(demand, func(a, b tenancy) int {
-		x, y := a.class, b.class
-		if c := cmp.Or(cmp.Compare(y.priority, x.priority), wave(x)-wave(y), slices.Compare(y.size[3:], x.size[3:])); c != 0 {
-			return c
-		}
-		return cmp.Compare(y.bulk(), x.bulk())
-	})
+	for _, d := range demand {
+		d.class.wave = wave(d.class)
+	}
+	slices.SortStableFunc(demand, func(a, b tenancy) int { return compareHardness(a.class, b.class) })
+}
+
+func compareHardness(x, y *class) int {
+	return cmp.Or(cmp.Compare(y.priority, x.priority), x.wave-y.wave, slices.Compare(y.size[3:], x.size[3:]), cmp.Compare(y.bulk(), x.bulk()))
 }
 
 // bulk is a rough size in vCPUs, at the usual 4 GiB each.
@@ -123,24 +132,44 @@ func (a *attempt) take(r *rung, n int) int {
 		return 0
 	}
 	var nodes []int
-	for site := range r.allowed.Between(len(a.offerings), a.siteCount()) {
-		if node := site - len(a.offerings); a.roomOn(r, node) > 0 {
-			nodes = append(nodes, node)
-		}
+	t, follows := r.follows()
+	if a.holes == nil || follows {
+		nodes = a.nodesFor(r)
 	}
-	if t, ok := r.follows(); ok {
+	if follows {
 		return a.follow(r, t, nodes, n)
 	}
 	if tallies := a.entangled(r); len(tallies) > 0 {
 		return a.distribute(r, tallies, nodes, n)
 	}
 	left := n - a.seatAll(r, nodes, n)
-	if left == 0 || a.cheapest(*r.allowed, 0, r.size) < 0 {
+	if left == 0 || a.firstPlace(*r.allowed, r) < 0 {
 		return n - left
 	}
 	a.addLot(r, r.allowed, left)
 	a.countHosts(r, left)
 	return n
+}
+
+// nodesFor lists the nodes that have room for a pod of a rung.
+func (s *state) nodesFor(r *rung) (nodes []int) {
+	for site := range r.allowed.Between(len(s.offerings), s.siteCount()) {
+		if node := site - len(s.offerings); s.roomOn(r, node) > 0 {
+			nodes = append(nodes, node)
+		}
+	}
+	return nodes
+}
+
+// firstPlace returns the first offering of a set that could hold one pod, or else a hole that could, or -1.
+func (a *attempt) firstPlace(set pack.Set, r *rung) int {
+	first := a.cheapest(set, 0, r.size)
+	for site := range a.holes.Between(0, lo.Ternary(first < 0, a.siteCount(), 0)) {
+		if set.Has(site) && a.roomOn(r, site-len(a.offerings)) > 0 {
+			return site
+		}
+	}
+	return first
 }
 
 // countHosts records pods that wait for new nodes in no particular domain.
@@ -165,7 +194,7 @@ func (a *attempt) seatAll(r *rung, nodes []int, n int) (seated int) {
 
 func (a *attempt) seat(r *rung, node, n int) {
 	a.occupy(r, node, n)
-	a.seats = append(a.seats, seat{node, tenancy{r.class, n}})
+	a.seats = append(a.seats, seat{node, rungCount{r, n}})
 }
 
 func (a *attempt) addLot(r *rung, allowed *pack.Set, n int) *lot {

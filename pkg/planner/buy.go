@@ -25,13 +25,17 @@ type content struct {
 // buy packs the lots onto new nodes. Each lot tries one stage of offerings at a
 // time, and moves on with what the quotas had no room for. What is left in the lots has no place.
 func (a *attempt) buy(work int) {
-	offers := a.offers()
 	for {
-		p, members := a.problem(offers)
+		p, members := a.problem()
 		if len(p.Items) == 0 {
 			return
 		}
-		p.Work = work
+		p.Work, p.Offers, p.Quotas = work, a.offers(), slices.Clone(a.quotaLeft)
+		for site := range a.holes.Between(0, a.siteCount()) {
+			node := site - len(a.offerings)
+			p.Offers[site] = pack.Offer{Price: 1e-9, Room: a.freeOn(node), Host: a.hosts[node], Scarce: true, Uses: []pack.Use{{Quota: len(p.Quotas), PerNode: 1}}}
+			p.Quotas = append(p.Quotas, 1)
+		}
 		for _, n := range pack.Solve(p) {
 			a.record(n, members)
 		}
@@ -40,34 +44,39 @@ func (a *attempt) buy(work int) {
 
 // offers prices the offerings for the packing. The small additions only break
 // ties: for fewer nodes, but against one that would be a large part of the cluster.
-func (a *attempt) offers() []pack.Offer {
-	cpu := lo.SumBy(a.lots, func(l *lot) int64 { return l.size[cpuIndex] * int64(l.count) })
-	for _, n := range a.in.Nodes {
+// There is one for each site; those of nodes are filled in as they are used as holes.
+func (m *model) offers() []pack.Offer {
+	if m.priced != nil {
+		return m.priced
+	}
+	cpu := int64(lo.SumBy(m.pending, func(c *class) float64 { return min(float64(c.size[cpuIndex]), 1e6) * float64(c.count) }))
+	for _, n := range m.in.Nodes {
 		cpu += n.Allocatable.Cpu().MilliValue()
 	}
 	large := max(cpu/4, 32_000)
-	offers := make([]pack.Offer, len(a.offerings))
-	for i := range a.offerings {
-		o := &a.offerings[i]
+	offers := make([]pack.Offer, m.siteCount())
+	for i := range m.offerings {
+		o := &m.offerings[i]
 		reserved := o.capacityType == karpv1.CapacityTypeReserved
 		offers[i] = pack.Offer{Price: o.price + 1e-6, Room: o.room, Uses: o.uses, Scarce: reserved}
 		if o.room[cpuIndex] > large {
 			offers[i].Price += 1e-5 * o.price * float64(o.room[cpuIndex]) / float64(large)
 		}
 		if len(o.pool.minValues) > 0 && !reserved {
-			offers[i].Check = 1 + 2*slices.Index(a.pools, o.pool) + lo.Ternary(o.capacityType == karpv1.CapacityTypeSpot, 1, 0)
+			offers[i].Check = 1 + 2*slices.Index(m.pools, o.pool) + lo.Ternary(o.capacityType == karpv1.CapacityTypeSpot, 1, 0)
 		}
 	}
+	m.priced = offers
 	return offers
 }
 
 // problem advances each unfinished lot to its next stage, and merges lots that the packing cannot tell apart.
-func (a *attempt) problem(offers []pack.Offer) (*pack.Problem, [][]*lot) {
-	p := &pack.Problem{Offers: offers, Quotas: a.quotaLeft}
+func (a *attempt) problem() (*pack.Problem, [][]*lot) {
+	p := &pack.Problem{}
 	var members [][]*lot
 	type reach struct {
 		allowed *pack.Set
-		stage   int
+		stage   stage
 	}
 	type kin struct {
 		reach
@@ -82,19 +91,21 @@ func (a *attempt) problem(offers []pack.Offer) (*pack.Problem, [][]*lot) {
 		if l.count == 0 {
 			continue
 		}
-		first := a.cheapest(*l.allowed, l.from, l.size)
-		if first < 0 {
+		next := stage{end: len(a.offerings)} // with no offering left, the holes get one try
+		next.start = next.end
+		if first := a.cheapest(*l.allowed, l.from, l.size); first >= 0 {
+			next, _ = lo.Find(a.stages, func(s stage) bool { return first < s.end })
+		} else if a.holes == nil || l.tried {
 			continue
 		}
-		at := reach{l.allowed, slices.IndexFunc(a.stages, func(s stage) bool { return first < s.end })}
-		stage := a.stages[at.stage]
-		l.from = stage.end
+		at := reach{l.allowed, next}
+		l.from, l.tried = next.end, true
 		if _, ok := sets[at]; !ok {
-			sets[at] = [2]*pack.Set{a.launchable(l.allowed, 0, stage.reach), a.launchable(l.allowed, stage.start, stage.end)}
+			sets[at] = [2]*pack.Set{a.launchable(l.allowed, 0, next.reach), a.launchable(l.allowed, next.start, next.end)}
 		}
 		item := pack.Item{Size: l.size, Count: l.count, Rides: sets[at][0], Opens: sets[at][1], Rules: l.rules, Spread: l.spread}
 		item.Rank, _ = slices.BinarySearch(priorities, l.unit[0].priority)
-		item.Final = !l.allowed.Any(stage.reach, len(a.offerings))
+		item.Final = !l.allowed.Any(next.reach, len(a.offerings))
 		if len(l.rules) == 0 && l.spread == nil {
 			k.buffer = k.buffer[:0]
 			for _, v := range l.size {
@@ -116,10 +127,17 @@ func (a *attempt) problem(offers []pack.Offer) (*pack.Problem, [][]*lot) {
 	return p, members
 }
 
-// launchable returns a set's offerings from start to end that have room after DaemonSets and some quota left.
+// launchable returns a set's offerings from start to end that have room after DaemonSets and some quota left, and its holes.
 func (a *attempt) launchable(set *pack.Set, start, end int) *pack.Set {
 	kept := pack.NewSet(a.siteCount())
-	for i := range set.Between(start, end) {
+	if a.holes != nil {
+		kept.Join(a.holes).Keep(*set)
+	}
+	candidates := *set
+	if a.useful != nil {
+		candidates = set.Clone().Keep(a.useful)
+	}
+	for i := range candidates.Between(start, end) {
 		if o := &a.offerings[i]; slices.Min(o.room) >= 0 && o.shortOf(a.quotaLeft, 1) < 0 {
 			kept.Add(i)
 		}
@@ -143,6 +161,15 @@ func (a *attempt) record(n pack.Node, members [][]*lot) {
 			}
 		}
 	}
+	if hole := n.Offer - len(a.offerings); hole >= 0 {
+		for _, c := range node.contents {
+			for _, part := range c.lot.unit {
+				a.fill(part.rung, hole, part.count*c.count) // its domain was counted with the lot
+				a.seats = append(a.seats, seat{hole, rungCount{part.rung, part.count * c.count}})
+			}
+		}
+		return
+	}
 	for _, u := range a.offerings[n.Offer].uses {
 		a.quotaLeft[u.Quota] -= u.PerNode + u.PerPod*node.load[0]
 	}
@@ -164,7 +191,7 @@ func (a *attempt) floor() float64 {
 	var stock []int
 	for i := range allowed.Between(0, len(a.offerings)) {
 		if o := &a.offerings[i]; slices.Min(o.room) >= 0 {
-			offers = append(offers, pack.Offer{Price: o.price + 1e-12, Room: o.room, Scarce: o.capacityType == karpv1.CapacityTypeReserved})
+			offers = append(offers, pack.Offer{Price: o.hourly() + 1e-12, Room: o.room, Scarce: o.capacityType == karpv1.CapacityTypeReserved})
 			stock = append(stock, o.source.ReservationCapacity)
 		}
 	}

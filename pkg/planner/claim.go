@@ -29,7 +29,7 @@ func (a *attempt) claim(n bought, labels map[int]map[string]string) Claim {
 	requests.Add(n.load, 1)
 	c := Claim{
 		NodePool: o.pool.name, InstanceType: o.it.Name, Zone: o.zone, CapacityType: o.capacityType,
-		HourlyCost: o.price, MaxPrice: o.pool.policy.MaxPrice(o.source.Price),
+		HourlyCost: o.hourly(), MaxPrice: o.pool.policy.MaxPrice(o.price - o.pool.policy.Surcharge),
 		Labels: labels[n.offering], Taints: o.pool.NodePool.Spec.Template.Spec.Taints, Requests: a.list(requests), Allocatable: o.allocatable,
 	}
 	machines, zones, v := a.alternatives(n, o.pool.policy.Hourly(c.MaxPrice))
@@ -116,9 +116,6 @@ func (a *attempt) alternatives(n bought, dearest float64) ([]*machine, []string,
 			v.add(o.machine)
 		}
 	}
-	for q, amount := range extra {
-		a.quotaLeft[q] -= amount
-	}
 	if v.lacking() >= 0 {
 		for i := range a.standIns(n.offering, lots, n.load, 0, len(a.offerings)) {
 			o := &a.offerings[i]
@@ -130,8 +127,12 @@ func (a *attempt) alternatives(n bought, dearest float64) ([]*machine, []string,
 			}
 			if fresh(o) && v.add(o.machine) {
 				machines = append(machines, o.machine)
+				a.overdrawn = !a.affordable(planned, o, extra) || a.overdrawn
 			}
 		}
+	}
+	for q, amount := range extra {
+		a.quotaLeft[q] -= amount
 	}
 	slices.Sort(zones)
 	return machines, zones, v
@@ -156,7 +157,7 @@ func (a *attempt) reason(n bought, requests pack.Vector, others int) string {
 	o := &a.offerings[n.offering]
 	percent := func(d int) int64 { return 100 * requests[d] / max(o.empty[d], 1) }
 	return fmt.Sprintf("%s (%s, %s) at $%.4f/h is the cheapest fit for its %d pod(s), which with DaemonSets request %d%% of its CPU and %d%% of its memory; %d other type(s) may stand in",
-		o.it.Name, o.capacityType, o.zone, o.price, n.load[0], percent(cpuIndex), percent(cpuIndex+1), others)
+		o.it.Name, o.capacityType, o.zone, o.hourly(), n.load[0], percent(cpuIndex), percent(cpuIndex+1), others)
 }
 
 // AsNode returns the claim as an unlaunched node, to plan around it. groups are

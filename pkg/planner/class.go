@@ -26,6 +26,7 @@ type class struct {
 	terms   []term
 	matches []*tally   // those that count these pods
 	stay    pack.Rules // what a pod that is already on a node does to its counters
+	wave    int        // see hardestFirst
 	ladder  []*rung    // built on first use
 	// unmodelled says why only Karpenter's scheduler can place these pods.
 	unmodelled string

@@ -31,7 +31,7 @@ func (a *attempt) cellsOf(r *rung, tallies []*tally) (cells []cell) {
 			})
 		}
 		var examples []int
-		for site := range r.allowed.Between(0, len(a.offerings)) {
+		for site := range r.allowed.Between(0, a.siteCount()) {
 			i := slices.IndexFunc(examples, func(e int) bool { return alike(e, site) })
 			if i < 0 {
 				i, examples, sets = len(sets), append(examples, site), append(sets, new(pack.NewSet(a.siteCount())))
@@ -44,7 +44,7 @@ func (a *attempt) cellsOf(r *rung, tallies []*tally) (cells []cell) {
 		a.cells[key] = sets
 	}
 	for _, set := range sets {
-		if first := a.cheapest(*set, 0, r.size); first >= 0 {
+		if first := a.firstPlace(*set, r); first >= 0 {
 			cells = append(cells, cell{sites: set, first: first})
 		}
 	}

@@ -15,7 +15,7 @@ func Explain(in Input, group int) string {
 	g := in.Groups[group]
 	g.Count = 1
 	in.Groups = []Group{g}
-	m, err := compile(&in)
+	m, err := compile(&in, false)
 	if err != nil {
 		return err.Error()
 	}
@@ -29,10 +29,10 @@ func (s *state) explain(c *class) []string {
 	return lo.Map(s.pools, func(p *pool, _ int) string {
 		sites, obstacle := s.sift(c, p)
 		if obstacle != "" {
-			return fmt.Sprintf("NodePool %s: %s", p.name, obstacle)
+			return fmt.Sprintf("NodePool %s: %s", p.name, strings.Replace(obstacle, "NodePool "+p.name, "it", 1))
 		}
 		best := &s.offerings[sites[0]]
-		return fmt.Sprintf("NodePool %s: %d offering(s) can hold one pod, from %s (%s) at $%.4f/h", p.name, len(sites), best.it.Name, best.capacityType, best.price)
+		return fmt.Sprintf("NodePool %s: %d offering(s) can hold one pod, from %s (%s) at $%.4f/h", p.name, len(sites), best.it.Name, best.capacityType, best.hourly())
 	})
 }
 

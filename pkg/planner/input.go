@@ -5,6 +5,8 @@ import (
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	"sigs.k8s.io/karpenter/pkg/cloudprovider"
 	"sigs.k8s.io/karpenter/pkg/scheduling"
+
+	"github.com/cluster-orch/cluster-orch/pkg/cost"
 )
 
 // EBSDriver is the CSI driver whose attach limit is known before a node exists.
@@ -22,6 +24,10 @@ type Input struct {
 	Nodes []Node
 	// Namespaces holds each namespace's labels, for namespace selectors.
 	Namespaces map[string]map[string]string
+
+	// Premiums makes offerings count as dearer than they are, in dollars an hour,
+	// for a risk that their price does not show. Reported costs leave them out.
+	Premiums map[cost.Offering]float64
 
 	// IgnorePreferences is Karpenter's PREFERENCE_POLICY=Ignore.
 	IgnorePreferences bool

@@ -15,12 +15,21 @@ func (m *model) standIns(planned int, lots []*lot, load pack.Vector, start, end 
 		want := &m.offerings[planned]
 		for i := range lots[0].allowed.Between(start, end) {
 			o := &m.offerings[i]
-			if o.room.Holds(load) && o.pool == want.pool && o.variant == want.variant && o.capacityType == want.capacityType &&
+			if o.room.Holds(load) && o.pool == want.pool && o.variant == want.variant && o.capacityType == want.capacityType && (!m.frugal || o.usesNoMoreThan(want)) &&
 				!slices.ContainsFunc(lots, func(l *lot) bool { return !l.canSwap(planned, i) }) && !yield(i) {
 				return
 			}
 		}
 	}
+}
+
+func (o *offering) usesNoMoreThan(other *offering) bool {
+	for k := range len(o.pool.NodePool.Spec.Limits) {
+		if o.uses[k].PerNode > other.uses[k].PerNode {
+			return false
+		}
+	}
+	return true
 }
 
 func (l *lot) canSwap(planned, other int) bool {

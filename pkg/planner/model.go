@@ -25,6 +25,13 @@ type model struct {
 	offerings []offering // by stage, then price
 	stages    []stage
 	quotas    []quota
+	priced    []pack.Offer
+	// useful, if set, holds the only offerings that any demand could need.
+	useful pack.Set
+	// frugal bars stand-ins that take more of a NodePool's limits than the planned offering.
+	frugal bool
+	// moving is set if pods that have a node may be planned again.
+	moving bool
 
 	classes   []*class
 	pending   []*class    // those with pods in in.Groups
@@ -50,8 +57,8 @@ const (
 	plenty = int64(1) << 50
 )
 
-func compile(in *Input) (*model, error) {
-	m := &model{in: in}
+func compile(in *Input, moving bool) (*model, error) {
+	m := &model{in: in, moving: moving}
 	if err := m.readPools(); err != nil {
 		return nil, err
 	}

@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/karpenter/pkg/cloudprovider"
 	"sigs.k8s.io/karpenter/pkg/scheduling"
 
+	"github.com/cluster-orch/cluster-orch/pkg/cost"
 	"github.com/cluster-orch/cluster-orch/pkg/planner/internal/pack"
 )
 
@@ -19,7 +20,7 @@ type offering struct {
 	source             *cloudprovider.Offering
 	variant            int
 	zone, capacityType string
-	// price includes the surcharge.
+	// price is what plans compare: with the surcharge and any premium.
 	price float64
 	// room is what is left for pods after DaemonSets.
 	room pack.Vector
@@ -65,6 +66,9 @@ func onlyValue(r *scheduling.Requirement) (string, bool) {
 	return r.Values()[0], true
 }
 
+// hourly is what a node of the offering costs.
+func (o *offering) hourly() float64 { return o.pool.policy.Hourly(o.source.Price) }
+
 // lastResort is true for exotic offerings, unless they are reserved and so already paid for.
 func (o *offering) lastResort() bool {
 	return o.exotic && o.capacityType != karpv1.CapacityTypeReserved
@@ -72,7 +76,7 @@ func (o *offering) lastResort() bool {
 
 func (m *model) listOfferings() {
 	asked := m.askedLabels()
-	var all []offering
+	all := make([]offering, 0, 4096)
 	for _, p := range m.pools {
 		p.vary(asked)
 		all = m.appendOfferings(all, p)
@@ -127,6 +131,9 @@ func (m *model) appendOfferings(all []offering, p *pool) []offering {
 			continue
 		}
 		for _, group := range it.AllocatableOfferingsList() {
+			if overReserved(group.Allocatable) {
+				continue // the kubelet would reserve more than there is
+			}
 			var mach *machine
 			for _, o := range group.Offerings {
 				if !admits(wanted, o.Requirements) {
@@ -135,16 +142,20 @@ func (m *model) appendOfferings(all []offering, p *pool) []offering {
 				if mach == nil {
 					mach = m.newMachine(p, it, group.Allocatable)
 				}
+				id := cost.Offering{InstanceType: it.Name, Zone: zones.of(o.Requirements[corev1.LabelTopologyZone]), CapacityType: capacityTypes.of(o.Requirements[karpv1.CapacityTypeLabelKey])}
 				for v := range p.variants {
 					all = append(all, offering{
-						machine: mach, source: o, variant: v, price: p.policy.Hourly(o.Price), room: mach.empty,
-						zone: zones.of(o.Requirements[corev1.LabelTopologyZone]), capacityType: capacityTypes.of(o.Requirements[karpv1.CapacityTypeLabelKey]),
+						machine: mach, source: o, variant: v, zone: id.Zone, capacityType: id.CapacityType, price: p.policy.Hourly(o.Price) + m.in.Premiums[id],
 					})
 				}
 			}
 		}
 	}
 	return all
+}
+
+func overReserved(allocatable corev1.ResourceList) bool {
+	return allocatable.Cpu().Sign() < 0 || allocatable.Memory().Sign() < 0 || allocatable.StorageEphemeral().Sign() < 0
 }
 
 func (m *model) newMachine(p *pool, it *cloudprovider.InstanceType, allocatable corev1.ResourceList) *machine {

@@ -14,6 +14,9 @@ type Plan struct {
 	// Placements are the pods that fit on nodes of the input.
 	Placements []Placement
 	Unplaced   []Unplaced
+	// Tangled lists the groups with pods that are unplaced because of where other
+	// pods were put, and the groups tied to them. Another order of placing might fit more.
+	Tangled []int
 	// HourlyCost is the sum over Claims, in dollars.
 	HourlyCost float64
 	// FloorHourlyCost is what the claims' pods would cost as a fluid on
@@ -62,6 +65,4 @@ type Placement struct {
 type Unplaced struct {
 	Share
 	Reason string
-	// Tangled pods are kept out by where other pods were put, so another order of placing might fit them.
-	Tangled bool
 }

@@ -21,6 +21,9 @@ type quota struct {
 	// spent says, for people, that there is none left.
 	spent string
 	left  int64
+	// limit names the NodePool and the resource, if the quota is a limit.
+	pool  string
+	limit corev1.ResourceName
 }
 
 // quotaBook numbers the quotas as offerings name them.
@@ -33,7 +36,7 @@ func (b quotaBook) use(spent string, left func() int64, perNode, perPod int64) p
 	i, ok := b.index[spent]
 	if !ok {
 		i, b.index[spent] = len(b.quotas), len(b.quotas)
-		b.quotas = append(b.quotas, quota{spent, left()})
+		b.quotas = append(b.quotas, quota{spent: spent, left: left()})
 	}
 	return pack.Use{Quota: i, PerNode: perNode, PerPod: perPod}
 }
@@ -77,9 +80,6 @@ func (b quotaBook) limits(mach *machine) []pack.Use {
 	if len(limits) == 0 {
 		return uses
 	}
-	taken := func(name corev1.ResourceName, capacity corev1.ResourceList) int64 {
-		return lo.Ternary(name == resources.Node, 1, amount(name, capacity[name]))
-	}
 	for _, name := range slices.Sorted(maps.Keys(limits)) {
 		limit := limits[name]
 		uses = append(uses, b.use("NodePool "+mach.pool.name+" has reached its "+string(name)+" limit of "+limit.String(), func() int64 {
@@ -87,8 +87,15 @@ func (b quotaBook) limits(mach *machine) []pack.Use {
 				return lo.Ternary(n.Labels[karpv1.NodePoolLabelKey] == mach.pool.name, taken(name, n.Capacity), 0)
 			})
 		}, taken(name, mach.it.Capacity), 0))
+		q := &b.quotas[uses[len(uses)-1].Quota]
+		q.pool, q.limit = mach.pool.name, name
 	}
 	return uses
+}
+
+// taken is how much of a NodePool's limit a node takes.
+func taken(limit corev1.ResourceName, capacity corev1.ResourceList) int64 {
+	return lo.Ternary(limit == resources.Node, 1, amount(limit, capacity[limit]))
 }
 
 // addresses counts one for the node and one for each pod. It returns no use if the zone cannot run out.
@@ -101,7 +108,11 @@ func (b quotaBook) addresses(p *pool, zone string) []pack.Use {
 			free -= perNode + int64(lo.SumBy(n.Pods, func(g Group) int { return g.Count }))
 		}
 	}
-	if free >= (perNode+1)*int64(lo.SumBy(b.pending, func(c *class) int { return c.count })) {
+	pods := lo.SumBy(b.pending, func(c *class) int { return c.count })
+	if b.moving {
+		pods += MaxSources * lo.Max(lo.Map(b.in.Nodes, func(n Node, _ int) int { return lo.SumBy(n.Pods, func(g Group) int { return g.Count }) }))
+	}
+	if free >= (perNode+1)*int64(pods) {
 		return nil
 	}
 	ids := lo.Map(subnets, func(s Subnet, _ int) string { return s.ID })

@@ -109,27 +109,36 @@ func (s *state) roomOn(r *rung, node int) int {
 
 // occupy puts pods on a node.
 func (s *state) occupy(r *rung, node, n int) {
+	s.fill(r, node, n)
+	s.count(r.class, s.nodeSite(node), n)
+}
+
+// fill is occupy without the counting.
+func (s *state) fill(r *rung, node, n int) {
 	s.freeOn(node).Add(r.size, -n)
 	if len(r.placed) > 0 {
 		s.hosts[node] = slices.Clone(s.hosts[node]).With(r.placed, n)
 	}
-	s.count(r.class, s.nodeSite(node), n)
 }
 
 // domains lists, for each of a rung's terms, the domains that a spread is measured over.
-func (s *state) domains(r *rung) [][]int32 {
+func (m *model) domains(r *rung) [][]int32 {
+	if r.domains != nil {
+		return r.domains
+	}
 	all := make([][]int32, len(r.held))
+	r.domains = all
 	for i, t := range r.held {
 		if t.kind != spread || t.tally.column == nil {
 			continue
 		}
 		// A domain that has no node counts only if the pod could ask for one there.
-		sites := s.selected(r.Pod).Keep(*t.tally.counted)
+		sites := m.selected(r.Pod).Keep(*t.tally.counted)
 		seen := make([]bool, len(t.tally.column.values))
-		for site := range sites.Between(0, len(s.offerings)) {
+		for site := range sites.Between(0, len(m.offerings)) {
 			seen[t.tally.column.domain[site]] = true
 		}
-		for site := range t.tally.counted.Between(len(s.offerings), s.siteCount()) {
+		for site := range t.tally.counted.Between(len(m.offerings), m.siteCount()) {
 			seen[t.tally.column.domain[site]] = true
 		}
 		for domain, ok := range seen {

@@ -1,6 +1,7 @@
 package planner
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/samber/lo"
@@ -24,7 +25,7 @@ func Unmodelled(in Input) map[int]string {
 	}) {
 		return nil
 	}
-	m, _ = compile(&in)
+	m, _ = compile(&in, false)
 	m.markUnmodelled()
 	reasons := map[int]string{}
 	for _, c := range m.pending {
@@ -43,14 +44,18 @@ func (p *pool) hasOpenLabel() bool {
 }
 
 func (m *model) markUnmodelled() {
-	var queue []*class
 	for _, c := range m.pending {
-		if c.unmodelled = m.unmodelled(c); c.unmodelled != "" {
-			queue = append(queue, c)
-		}
+		c.unmodelled = m.unmodelled(c)
 	}
-	if len(queue) == 0 {
-		return
+	for _, c := range m.tiedTo(lo.Filter(m.pending, func(c *class, _ int) bool { return c.unmodelled != "" })) {
+		c.unmodelled = cmp.Or(c.unmodelled, "a selector ties it to a pod that the planner does not model")
+	}
+}
+
+// tiedTo returns the classes with the pending ones that selectors tie to them, directly or not.
+func (m *model) tiedTo(classes []*class) []*class {
+	if len(classes) == 0 {
+		return nil
 	}
 	readers := map[*tally][]*class{}
 	for _, c := range m.pending {
@@ -58,17 +63,19 @@ func (m *model) markUnmodelled() {
 			readers[t.tally] = append(readers[t.tally], c)
 		}
 	}
-	for i := 0; i < len(queue); i++ {
-		tied := lo.FlatMap(queue[i].terms, func(t term, _ int) []*class { return t.tally.classes })
-		for _, t := range queue[i].matches {
+	seen := lo.Keyify(classes)
+	for i := 0; i < len(classes); i++ {
+		tied := lo.FlatMap(classes[i].terms, func(t term, _ int) []*class { return t.tally.classes })
+		for _, t := range classes[i].matches {
 			tied = append(tied, readers[t]...)
 		}
 		for _, c := range tied {
-			if c.count > 0 && c.unmodelled == "" {
-				c.unmodelled, queue = "a selector ties it to a pod that the planner does not model", append(queue, c)
+			if c.count > 0 && !lo.HasKey(seen, c) {
+				seen[c], classes = struct{}{}, append(classes, c)
 			}
 		}
 	}
+	return classes
 }
 
 func (m *model) unmodelled(c *class) string {

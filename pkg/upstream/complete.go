@@ -14,11 +14,30 @@ import (
 // groups that the planner does not model, and the planner plans the rest around
 // them. The floor covers the planner's share only.
 func Complete(ctx context.Context, in planner.Input) (planner.Plan, error) {
-	unmodelled := planner.Unmodelled(in)
-	if len(unmodelled) == 0 {
+	first := lo.Keys(planner.Unmodelled(in))
+	plan, err := around(ctx, in, first)
+	if err != nil || len(plan.Tangled) == 0 {
+		return plan, err
+	}
+	// Karpenter's order of placing may fit pods that ours did not.
+	other, err := around(ctx, in, append(first, plan.Tangled...))
+	if err == nil && unplaced(other) < unplaced(plan) && Check(ctx, in, other) == nil {
+		return other, nil
+	}
+	return plan, nil
+}
+
+func unplaced(plan planner.Plan) int {
+	return lo.SumBy(plan.Unplaced, func(u planner.Unplaced) int { return u.Count })
+}
+
+// around gives some groups to Karpenter's scheduler, and then the others to the planner.
+func around(ctx context.Context, in planner.Input, groups []int) (planner.Plan, error) {
+	if len(groups) == 0 {
 		return planner.Solve(in)
 	}
-	theirs, ours := lo.FilterReject(lo.Range(len(in.Groups)), func(group, _ int) bool { return lo.HasKey(unmodelled, group) })
+	given := lo.Keyify(groups)
+	theirs, ours := lo.FilterReject(lo.Range(len(in.Groups)), func(group, _ int) bool { return lo.HasKey(given, group) })
 	first, err := Solve(ctx, only(in, theirs))
 	if err != nil {
 		return planner.Plan{}, err
@@ -45,6 +64,7 @@ func Complete(ctx context.Context, in planner.Input) (planner.Plan, error) {
 		Claims:          slices.Concat(second.Claims, first.Claims),
 		Placements:      mergePlacements(slices.Concat(second.Placements, first.Placements)),
 		Unplaced:        slices.Concat(second.Unplaced, first.Unplaced),
+		Tangled:         lo.Map(second.Tangled, func(group, _ int) int { return ours[group] }),
 		HourlyCost:      second.HourlyCost + first.HourlyCost,
 		FloorHourlyCost: second.FloorHourlyCost,
 	}, nil

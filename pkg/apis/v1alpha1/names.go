@@ -38,3 +38,20 @@ const (
 	// HoldCordon is present while the node's cordon is ours.
 	HoldCordon = Group + "/hold-cordon"
 )
+
+// Marks of a move.
+const (
+	// Move is on each NodeClaim that a move empties, and says in JSON where its pods go.
+	Move = Group + "/move"
+	// Replaces is on each NodeClaim that a move launched, as "<move>/<number>".
+	Replaces = Group + "/replaces"
+	// MoveRetry is on a NodeClaim whose move failed, as "<failures> <earliest next try>".
+	MoveRetry = Group + "/move-retry"
+	// AvoidTaint, with the effect PreferNoSchedule, turns recreated pods away from a node while a move steers them to another.
+	AvoidTaint = Group + "/avoid"
+	// Surge is set by users on a Deployment's pod template, to "true" or "false", and overrides the cluster's setting.
+	Surge = Group + "/surge"
+	// Detached is on a pod that was taken out of its ReplicaSet so that its successor
+	// starts first, as "<ReplicaSet UID> <pod-template-hash> <time>".
+	Detached = Group + "/detached"
+)

@@ -2,6 +2,7 @@
 package apply
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -33,6 +34,8 @@ type Writer struct {
 	Live        client.Reader
 	Recorder    events.Recorder
 	Provisioner *provisioning.Provisioner
+	// Reason labels the NodeClaims created, in Karpenter's metric. It defaults to "provisioned".
+	Reason string
 
 	mu      sync.Mutex
 	written []client.Object
@@ -65,6 +68,17 @@ func (w *Writer) Apply(ctx context.Context, c fleet.Changes) (result Result, err
 	if err := each(ctx, c.Tolerate, func(t fleet.Toleration) error { return w.tolerate(ctx, t, &result) }); err != nil {
 		return result, fmt.Errorf("adding tolerations: %w", err)
 	}
+	if err := each(ctx, c.Pods, func(e fleet.Edit[*corev1.Pod]) error {
+		return w.patch(ctx, e.After, client.MergeFromWithOptions(e.Before, client.MergeFromWithOptimisticLock{}))
+	}); err != nil {
+		return result, fmt.Errorf("patching pods: %w", err)
+	}
+	if err := each(ctx, c.Evict, func(pod *corev1.Pod) error { return w.evict(ctx, pod) }); err != nil {
+		return result, fmt.Errorf("evicting pods: %w", err)
+	}
+	if err := each(ctx, c.Delete, func(claim *karpv1.NodeClaim) error { return w.delete(ctx, claim) }); err != nil {
+		return result, fmt.Errorf("deleting NodeClaims: %w", err)
+	}
 	w.Recorder.Publish(c.Events...)
 	return result, nil
 }
@@ -90,7 +104,7 @@ func (w *Writer) patch(ctx context.Context, object client.Object, patch client.P
 }
 
 func (w *Writer) create(ctx context.Context, c fleet.Changes) error {
-	names, err := w.Provisioner.CreateNodeClaims(ctx, c.Create, provisioning.WithReason(metrics.ProvisionedReason), provisioning.RecordPodNomination)
+	names, err := w.Provisioner.CreateNodeClaims(ctx, c.Create, provisioning.WithReason(cmp.Or(w.Reason, metrics.ProvisionedReason)), provisioning.RecordPodNomination)
 	for _, name := range lo.Compact(names) {
 		w.remember(&karpv1.NodeClaim{ObjectMeta: metav1.ObjectMeta{Name: name}})
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -16,6 +17,12 @@ func (w *Writer) remember(object client.Object) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.written = append(w.written, object)
+}
+
+// rememberDeleted is for requests that return no object. The cache has caught up once it shows the deletion.
+func (w *Writer) rememberDeleted(object client.Object) {
+	object.SetDeletionTimestamp(new(metav1.Now()))
+	w.remember(object)
 }
 
 // Settle waits until the caches show all that this Writer wrote. A decision
@@ -41,6 +48,9 @@ func (w *Writer) shown(ctx context.Context, written client.Object, askServer boo
 	err := w.Client.Get(ctx, key, current)
 	if apierrors.IsNotFound(err) {
 		return written.GetUID() != "" || (askServer && apierrors.IsNotFound(w.Live.Get(ctx, key, current)))
+	}
+	if err == nil && written.GetDeletionTimestamp() != nil {
+		return current.GetDeletionTimestamp() != nil || current.GetUID() != written.GetUID()
 	}
 	order, incomparable := resourceversion.CompareResourceVersion(current.GetResourceVersion(), written.GetResourceVersion())
 	return err == nil && (incomparable != nil || order >= 0)

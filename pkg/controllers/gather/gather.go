@@ -13,6 +13,7 @@ import (
 	"github.com/samber/lo"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -52,7 +53,7 @@ func (s *Source) Nodes(ctx context.Context) (*fleet.Cluster, error) {
 	}
 	settings := options.FromContext(ctx)
 	return &fleet.Cluster{
-		Now: s.Clock.Now(), Claims: claims, Nodes: lo.ToSlicePtr(nodes.Items),
+		Now: s.Clock.Now(), Claims: claims, Nodes: lo.ToSlicePtr(nodes.Items), Settings: fleet.DefaultSettings(),
 		IgnorePreferences: settings.PreferencePolicy == options.PreferencePolicyIgnore,
 		RelaxMinValues:    settings.MinValuesPolicy == options.MinValuesPolicyBestEffort,
 	}, nil
@@ -102,6 +103,34 @@ func (s *Source) Waiting(ctx context.Context, c *fleet.Cluster) (err error) {
 // Rest adds all else that planning needs. Call it after [Source.Waiting], so
 // that a pod that is bound in between is counted once, on its node.
 func (s *Source) Rest(ctx context.Context, c *fleet.Cluster) error {
+	if err := s.pods(ctx, c); err != nil {
+		return err
+	}
+	return s.pools(ctx, c)
+}
+
+// ForMoves adds all that fleet.Tend needs and, with pools, all that fleet.Consolidate does.
+func (s *Source) ForMoves(ctx context.Context, c *fleet.Cluster, pools bool) (err error) {
+	var budgets policyv1.PodDisruptionBudgetList
+	c.NodePools, err = nodepoolutils.ListManaged(ctx, s.Client, s.Provider)
+	if err := errors.Join(err, s.Waiting(ctx, c), s.pods(ctx, c), s.Client.List(ctx, &budgets, client.UnsafeDisableDeepCopy)); err != nil {
+		return err
+	}
+	c.DisruptionBudgets = lo.ToSlicePtr(budgets.Items)
+	if slices.ContainsFunc(c.Bound, func(pod *corev1.Pod) bool { return fleet.WantsSurge(pod, c.Settings) }) {
+		var deployments appsv1.DeploymentList
+		if err := s.Client.List(ctx, &deployments, client.UnsafeDisableDeepCopy); err != nil {
+			return fmt.Errorf("listing Deployments: %w", err)
+		}
+		c.Deployments = lo.ToSlicePtr(deployments.Items)
+	}
+	if pools {
+		return s.pools(ctx, c)
+	}
+	return nil
+}
+
+func (s *Source) pods(ctx context.Context, c *fleet.Cluster) error {
 	var pods corev1.PodList
 	var namespaces corev1.NamespaceList
 	if err := errors.Join(s.Client.List(ctx, &pods, client.UnsafeDisableDeepCopy), s.Client.List(ctx, &namespaces, client.UnsafeDisableDeepCopy)); err != nil {
@@ -113,7 +142,7 @@ func (s *Source) Rest(ctx context.Context, c *fleet.Cluster) error {
 	if err := s.storage(ctx, c); err != nil {
 		return err
 	}
-	return errors.Join(s.daemons(ctx, c), s.pools(ctx, c))
+	return s.daemons(ctx, c)
 }
 
 func stillUnbound(pending, bound []*corev1.Pod) []*corev1.Pod {

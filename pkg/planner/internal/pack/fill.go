@@ -66,7 +66,7 @@ func (s *search) fill(offer int, items []int, first int) []Part {
 
 func (s *search) gather(offer int, items []int) {
 	f := &s.filler
-	f.choices, f.active, f.taken, f.host = f.choices[:0], f.active[:0], f.taken[:0], f.host[:0]
+	f.choices, f.active, f.taken, f.host = f.choices[:0], f.active[:0], f.taken[:0], append(f.host[:0], s.offers[offer].Host...)
 	s.work += 2 * len(items)
 	for _, i := range items {
 		if it := &s.items[i]; s.left[i] > 0 && it.rides.Has(offer) && f.room.Holds(it.size) {

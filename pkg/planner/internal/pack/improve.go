@@ -2,6 +2,15 @@ package pack
 
 import "slices"
 
+// How far repacking strays. Results change little when one of these is halved or doubled.
+const (
+	startingHeat = 0.5  // the loss accepted at first, as a share of a node's average waste
+	itemNoise    = 0.05 // on each item's value
+	resourceTilt = 0.2  // on the value of one resource
+	offerNoise   = 0.3  // on each offer's score
+	sameOffer    = 0.3  // the chance of refilling an offer that was just given back
+)
+
 // repacker is the scratch space of search.improve.
 type repacker struct {
 	chosen []int // positions of the nodes being repacked
@@ -20,16 +29,19 @@ func (s *search) improve(nodes []Node, until int) []Node {
 	nodes = slices.Clone(nodes)
 	cost := s.cost(nodes)
 	best, bestCost := []Node(nil), cost // nil while nodes is the best
-	floor := s.demand.worth(s.bound)
+	var waste float64
+	for _, n := range nodes {
+		waste += max(0, s.waste(n))
+	}
 	span := float64(until - s.work)
-	for s.work < until && len(nodes) > 0 {
+	for s.work < until && waste > 1e-5 {
 		s.choose(r, nodes)
 		var before float64
 		for _, at := range r.chosen {
 			before += s.offers[nodes[at].Offer].Price
 			s.buy(nodes[at], -1)
 		}
-		heat := Heat * max(0, bestCost-floor) / float64(len(nodes)*max(1, len(nodes)/8)) * float64(until-s.work) / span
+		heat := startingHeat * waste / float64(len(nodes)*max(1, len(nodes)/8)) * float64(until-s.work) / span
 		after := s.repack(r, nodes, before*(1+tolerance)+heat*s.chance())
 		if len(r.fresh) == 0 {
 			for _, at := range r.chosen {
@@ -59,19 +71,22 @@ func (s *search) improve(nodes []Node, until int) []Node {
 	return best
 }
 
-var Heat, Noise, Tilt, ONoise, Share = 0.3, 0.1, 0.2, 0.15, 0.3
+// waste is how much more a node costs than its load is worth.
+func (s *search) waste(n Node) float64 {
+	waste := s.offers[n.Offer].Price
+	for _, p := range n.Parts {
+		waste -= s.items[p.Item].size.worth(s.prices) * float64(p.Count)
+	}
+	s.work += 2 * len(n.Parts)
+	return waste
+}
 
 // choose picks a wasteful node and a few that could trade pods with it.
 func (s *search) choose(r *repacker, nodes []Node) {
 	first, most := 0, 0.0
 	for try := range 1 + s.pick(min(1+len(nodes)/4, 12)) {
 		at := s.pick(len(nodes))
-		waste := s.offers[nodes[at].Offer].Price
-		for _, p := range nodes[at].Parts {
-			waste -= s.items[p.Item].size.worth(s.prices) * float64(p.Count)
-		}
-		s.work += 2 * len(nodes[at].Parts)
-		if try == 0 || waste > most {
+		if waste := s.waste(nodes[at]); try == 0 || waste > most {
 			first, most = at, waste
 		}
 	}
@@ -120,7 +135,7 @@ func (s *search) repack(r *repacker, nodes []Node, budget float64) float64 {
 		}
 		seed := s.seed(r.rest)
 		o := s.sample(r, seed, budget-spent)
-		if k := len(r.fresh); k < len(r.chosen)-1 && s.chance() < Share {
+		if k := len(r.fresh); k < len(r.chosen)-1 && s.chance() < sameOffer {
 			o, seed = nodes[r.chosen[k+1]].Offer, -1
 		}
 		if o < 0 {
@@ -156,7 +171,7 @@ func (r *repacker) keep(parts []Part) []Part {
 
 // shake varies the items' values, so that each attempt fills nodes differently.
 func (s *search) shake(r *repacker) {
-	noise, favoured, tilt := Noise*s.chance(), s.pick(len(s.prices)), Tilt*(2*s.chance()-1)
+	noise, favoured, tilt := itemNoise*s.chance(), s.pick(len(s.prices)), resourceTilt*(2*s.chance()-1)
 	other := s.pick(len(s.offers))
 	for _, i := range r.items {
 		it := &s.items[i]
@@ -183,7 +198,7 @@ func (s *search) seed(rest []Part) int {
 func (s *search) sample(r *repacker, seed int, budget float64) int {
 	it := &s.items[seed]
 	best, bestScore := -1, 0.0
-	noise, need := ONoise*s.chance()*s.chance()*4, r.need.worth(s.bound)
+	noise, need := offerNoise*s.chance()*s.chance(), r.need.worth(s.bound)
 	for o := range it.opens.Between(0, len(s.offers)) {
 		offer := &s.offers[o]
 		if offer.Price >= budget {

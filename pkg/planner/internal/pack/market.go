@@ -99,7 +99,7 @@ next:
 		for k := len(m.offers) - 1; k >= 0; k-- {
 			kept := &m.offers[k]
 			if kept.Room.Holds(useful) && members[k].Covers(member) && usesNoMore(kept.Uses, offer.Uses) &&
-				(kept.Check == 0 || kept.Check == offer.Check) &&
+				len(kept.Host) == 0 && (kept.Check == 0 || kept.Check == offer.Check) &&
 				!slices.ContainsFunc(domains, func(d []int32) bool { return d[o] != d[m.source[k]] }) {
 				continue next
 			}

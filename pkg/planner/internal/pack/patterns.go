@@ -10,7 +10,7 @@ const maxRows = 160
 
 // repeats reports whether a plan has so many nodes for its items that good loads will recur.
 func (s *search) repeats(nodes []Node) bool {
-	return len(s.items) <= maxRows && len(nodes) >= len(s.items)
+	return len(s.items) <= maxRows && len(nodes) >= len(s.items) && !slices.ContainsFunc(s.offers, func(o Offer) bool { return o.Scarce })
 }
 
 // generate solves the relaxation in which whole loads are bought in fractions,
@@ -61,7 +61,7 @@ func (s *search) generate(start []Node, until int) []Node {
 		}
 	}
 	for k, n := range start {
-		if (k == 0 || &n.Parts[0] != &start[k-1].Parts[0]) && !s.offers[n.Offer].Scarce {
+		if k == 0 || &n.Parts[0] != &start[k-1].Parts[0] {
 			loads = append(loads, n)
 		}
 	}
@@ -75,7 +75,7 @@ func (s *search) generate(start []Node, until int) []Node {
 	rest := make([]int, len(s.offers))
 	for idle := 0; idle < 3 && s.work < until; idle++ {
 		for o, offer := range s.offers {
-			if rest[o]--; offer.Scarce || (rest[o] > 0 && idle == 0) || s.work >= until {
+			if rest[o]--; (rest[o] > 0 && idle == 0) || s.work >= until {
 				continue
 			}
 			first := -1
@@ -94,11 +94,6 @@ func (s *search) generate(start []Node, until int) []Node {
 		settle()
 	}
 	var nodes []Node
-	for _, n := range start {
-		if s.offers[n.Offer].Scarce && s.tryBuy(n) {
-			nodes = append(nodes, n)
-		}
-	}
 	for row, tag := range lp.tag {
 		for k := int(lp.amount[row] + 1e-6); tag >= 0 && k > 0 && s.tryBuy(loads[tag]); k-- {
 			nodes = append(nodes, loads[tag])

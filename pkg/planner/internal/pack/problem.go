@@ -48,6 +48,8 @@ type Offer struct {
 	Price float64
 	Room  Vector
 	Uses  []Use
+	// Host is the state of the counters before any item is added.
+	Host Host
 	// Scarce offers are few and nearly free, so they say nothing about what resources are worth.
 	Scarce bool
 	// Check, unless zero, means that the offer holds only what Problem.Accept

@@ -113,7 +113,7 @@ func (s *search) cheapest(parts []Part, under float64) int {
 	})
 	for o := first; o < len(s.offers) && s.offers[o].Price < under; o++ {
 		s.work++
-		if n := (Node{o, parts}); s.offers[o].Room.Holds(s.load) && s.suits(n) && s.tryBuy(n) {
+		if n := (Node{o, parts}); s.offers[o].Room.Holds(s.load) && s.suits(n) && s.offers[o].Host.Allows(s.host) > 0 && s.tryBuy(n) {
 			s.buy(n, -1)
 			if s.accepted(n, s.load) {
 				return o

@@ -43,23 +43,25 @@ func Solve(p *Problem) []Node {
 	return nodes
 }
 
-var Trace func(string, int, float64, int)
+// Useful returns the offers that [Solve] would consider. No smaller demand for the same kinds of item needs another.
+func Useful(p *Problem) Set {
+	useful := NewSet(len(p.Offers))
+	for _, o := range newMarket(p).source {
+		useful.Add(o)
+	}
+	return useful
+}
 
 func (s *search) run(work, worker int) outcome {
 	s.estimate()
 	best := s.judge(s.construct(nil))
 	values := slices.Clone(s.value)
 	consider := func(nodes []Node) {
-		out := s.judge(nodes)
-		if Trace != nil {
-			Trace("build", worker, out.cost, s.work)
-		}
-		if out.beats(best) {
+		if out := s.judge(nodes); out.beats(best) {
 			best = out
 			copy(values, s.value)
 		}
 	}
-	consider(best.nodes)
 	if best.missing != nil {
 		s.ration(consider)
 	} else if worker == 0 && work > 0 && s.repeats(best.nodes) {
@@ -78,8 +80,5 @@ func (s *search) run(work, worker int) outcome {
 	clear(s.left)
 	best.nodes = s.improve(best.nodes, max(work, s.work+work/4))
 	best.cost = s.cost(best.nodes)
-	if Trace != nil {
-		Trace("improved", worker, best.cost, s.work)
-	}
 	return best
 }

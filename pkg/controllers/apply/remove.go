@@ -1,0 +1,52 @@
+package apply
+
+import (
+	"context"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/cluster-orch/cluster-orch/pkg/fleet"
+)
+
+// evict names the UID, since a StatefulSet reuses its pods' names. A refusal is no error: the next wave tries again.
+func (w *Writer) evict(ctx context.Context, pod *corev1.Pod) error {
+	name := metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}
+	err := w.Client.SubResource("eviction").Create(ctx, &corev1.Pod{ObjectMeta: name}, &policyv1.Eviction{
+		ObjectMeta: name, DeleteOptions: &metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &pod.UID}},
+	})
+	switch {
+	case err == nil:
+		w.rememberDeleted(pod.DeepCopy())
+	case apierrors.IsTooManyRequests(err), apierrors.IsNotFound(err), apierrors.IsConflict(err):
+	default:
+		return fmt.Errorf("%s/%s: %w", pod.Namespace, pod.Name, err)
+	}
+	return nil
+}
+
+// delete asks the API server once more what is on the node. A pod may have been
+// bound just before the taint landed, and the cache may not show it yet.
+func (w *Writer) delete(ctx context.Context, claim *karpv1.NodeClaim) error {
+	if claim.Status.NodeName != "" {
+		var pods corev1.PodList
+		if err := w.Live.List(ctx, &pods, client.MatchingFields{"spec.nodeName": claim.Status.NodeName}); err != nil {
+			return err
+		}
+		for i := range pods.Items {
+			if fleet.AwaitsEviction(&pods.Items[i]) {
+				return ErrStale
+			}
+		}
+	}
+	if err := w.Client.Delete(ctx, claim.DeepCopy(), client.Preconditions{UID: &claim.UID}); err != nil {
+		return client.IgnoreNotFound(err)
+	}
+	w.rememberDeleted(claim.DeepCopy())
+	return nil
+}

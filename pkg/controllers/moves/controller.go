@@ -1,0 +1,139 @@
+// Package moves finds and carries out moves, in place of Karpenter's consolidation and drift.
+package moves
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/awslabs/operatorpkg/reconciler"
+	"github.com/awslabs/operatorpkg/singleton"
+	controllerruntime "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+
+	"github.com/cluster-orch/cluster-orch/pkg/controllers/apply"
+	"github.com/cluster-orch/cluster-orch/pkg/controllers/gather"
+	"github.com/cluster-orch/cluster-orch/pkg/cost"
+	"github.com/cluster-orch/cluster-orch/pkg/fleet"
+)
+
+const (
+	// SearchEvery is the least time between searches, and TendEvery between steps of the moves under way.
+	SearchEvery = 10 * time.Second
+	TendEvery   = 500 * time.Millisecond
+	// rest is how many times as long as a search took the controller waits before the next.
+	rest = 10
+)
+
+// Controller does both in one loop, so that each sees all that the other wrote.
+type Controller struct {
+	source *gather.Source
+	writer *apply.Writer
+
+	prices     cost.History
+	nextSearch time.Time
+	// marked holds the provider IDs that Karpenter's cluster state was told are going.
+	marked map[string]bool
+	report reporter
+}
+
+// NewController returns a controller that is not yet registered.
+func NewController(source *gather.Source, writer *apply.Writer) *Controller {
+	writer.Reason = "replacement"
+	return &Controller{source: source, writer: writer, prices: cost.History{}, report: reporter{recorder: source.Recorder, failed: map[string]fleet.Outcome{}}}
+}
+
+// Register starts the loop.
+func (c *Controller) Register(_ context.Context, m manager.Manager) error {
+	return controllerruntime.NewControllerManagedBy(m).Named("moves").WatchesRawSource(singleton.Source()).Complete(singleton.AsReconciler(c))
+}
+
+// Reconcile logs errors rather than returning them, since a growing back-off would leave nodes tainted.
+func (c *Controller) Reconcile(ctx context.Context) (reconciler.Result, error) {
+	start := c.source.Clock.Now()
+	busy, err := c.tend(ctx)
+	if took := c.source.Clock.Since(start); !start.Before(c.nextSearch) {
+		err = errors.Join(err, c.search(ctx))
+		c.nextSearch = start.Add(max(SearchEvery, rest*(c.source.Clock.Since(start)-took)))
+		busy = true
+	}
+	switch {
+	case err != nil && !errors.Is(err, apply.ErrStale):
+		log.FromContext(ctx).Error(err, "moving pods")
+		return reconciler.Result{RequeueAfter: 5 * time.Second}, nil
+	case busy:
+		return reconciler.Result{RequeueAfter: TendEvery}, nil
+	}
+	return reconciler.Result{RequeueAfter: max(TendEvery, c.nextSearch.Sub(c.source.Clock.Now()))}, nil
+}
+
+func (c *Controller) nodes(ctx context.Context) (*fleet.Cluster, error) {
+	if err := c.writer.Settle(ctx); err != nil {
+		return nil, err
+	}
+	return c.source.Nodes(ctx)
+}
+
+func (c *Controller) tend(ctx context.Context) (busy bool, err error) {
+	cluster, err := c.nodes(ctx)
+	if err != nil {
+		return false, err
+	}
+	c.mark(fleet.Draining(cluster))
+	// A search reads every pod anyway, so that is when to look for one left detached.
+	if busy = fleet.InMove(cluster); !busy && cluster.Now.Before(c.nextSearch) {
+		return false, nil
+	}
+	if err := c.source.ForMoves(ctx, cluster, false); err != nil {
+		return busy, err
+	}
+	t, err := fleet.Tend(cluster)
+	if err != nil {
+		return busy, err
+	}
+	if _, err := c.writer.Apply(ctx, t.Changes); err != nil {
+		return busy, err
+	}
+	c.report.tended(ctx, t)
+	return busy, nil
+}
+
+func (c *Controller) search(ctx context.Context) error {
+	cluster, err := c.nodes(ctx)
+	if err != nil || len(cluster.Claims) == 0 {
+		return err
+	}
+	if err := c.source.ForMoves(ctx, cluster, true); err != nil {
+		return err
+	}
+	fleet.ObservePrices(c.prices, cluster)
+	cluster.Prices = c.prices
+	limited, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	start := c.source.Clock.Now()
+	found, err := fleet.Consolidate(limited, cluster)
+	if err != nil {
+		return err
+	}
+	searchSeconds.Observe(c.source.Clock.Since(start).Seconds())
+	if _, err := c.writer.Apply(ctx, found.Changes); err != nil {
+		return err
+	}
+	c.report.searched(ctx, cluster, found)
+	return nil
+}
+
+// mark keeps Karpenter's cluster state in step: it leaves marked nodes out of
+// a NodePool's usage, and its controller for static NodePools leaves their taint alone.
+func (c *Controller) mark(draining map[string]bool) {
+	for id := range c.marked {
+		if !draining[id] {
+			c.source.State.UnmarkForDeletion(id)
+		}
+	}
+	for id := range draining {
+		c.source.State.MarkForDeletion(id)
+	}
+	c.marked = draining
+}

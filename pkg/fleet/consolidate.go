@@ -1,0 +1,246 @@
+package fleet
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
+	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/cluster-orch/cluster-orch/pkg/cost"
+	"github.com/cluster-orch/cluster-orch/pkg/planner"
+	"github.com/cluster-orch/cluster-orch/pkg/upstream"
+)
+
+const (
+	// overlap is how long old and new nodes are expected to both be billed.
+	overlap = 3 * time.Minute
+	// Nodes that change together settle within moments of each other. A search
+	// waits for those that are due within gather, but not longer than patience.
+	gather, patience = 20 * time.Second, time.Minute
+)
+
+// Consolidation is what [Consolidate] decided.
+type Consolidation struct {
+	// Changes starts the moves. In a dry run it only reports them.
+	Changes
+	Moves []Move
+	// Stays is by NodeClaim, for each that is in no move.
+	Stays map[string]Stay
+	// HourlyCost is that of all our nodes whose price is known.
+	HourlyCost float64
+}
+
+// Move describes a move for people.
+type Move struct {
+	ID, NodePool string
+	Reason       Reason
+	// Sources names the nodes to empty.
+	Sources      []string
+	Replacements []planner.Claim
+	Pods         int
+	// Before and After are in dollars an hour.
+	Before, After float64
+}
+
+func (m Move) String() string {
+	onto := "free room"
+	if len(m.Replacements) > 0 {
+		onto += " and " + listed(lo.Map(m.Replacements, func(c planner.Claim, _ int) string { return c.InstanceType + " (" + c.CapacityType + ")" }))
+	}
+	return fmt.Sprintf("%s: move %d pod(s) from %s onto %s, taking $%.4f/h to $%.4f/h and saving $%.4f/h",
+		m.Reason, m.Pods, listed(m.Sources), onto, m.Before, m.After, m.Before-m.After)
+}
+
+// search is one look for moves.
+type search struct {
+	*view
+	Consolidation
+	in      planner.Input
+	members []*member // by node of in
+	// started counts this search's sources by NodePool.
+	started map[string]int
+}
+
+// Consolidate looks at every node and starts the moves that are due or that pay.
+// [Tend] carries them out. The context only bounds the time that Karpenter's scheduler may take.
+func Consolidate(ctx context.Context, c *Cluster) (Consolidation, error) {
+	s := &search{view: newView(c), started: map[string]int{}}
+	s.Stays = map[string]Stay{}
+	if err := s.seatPending(); err != nil {
+		return Consolidation{}, err
+	}
+	s.in, s.members = s.input(nil)
+	s.in.Pools, s.in.Premiums = s.withoutBadAnnotations(s.in.Pools), s.premiums()
+
+	due := map[Reason]map[string][]planner.Source{Empty: {}, Drifted: {}, Aged: {}, Underutilized: {}}
+	for node, m := range s.members {
+		s.in.Nodes[node].Closed = s.in.Nodes[node].Closed || !m.initialized() || m.hasPromise() || (m.claim != nil && m.drifted())
+		if m.claim == nil {
+			continue
+		}
+		price, _, _ := s.hourlyCost(m)
+		if s.HourlyCost += price; m.record != nil {
+			continue
+		}
+		reason, why := s.classify(m)
+		source, priced := s.source(m, node)
+		if reason == Underutilized && !priced {
+			reason, why = "", Stay{Reason: NoPrice, Message: "its price is not known, or its NodePool is not ready"}
+		}
+		if reason == "" {
+			s.Stays[m.claim.Name] = why
+			continue
+		}
+		due[reason][m.pool()] = append(due[reason][m.pool()], source)
+	}
+	s.removeEmpty(due[Empty])
+	err := s.rearrange(ctx, due)
+	return s.Consolidation, err
+}
+
+// seatPending keeps the room that waiting pods and capacity buffers would take. Those that fit nowhere block nothing.
+func (v *view) seatPending() error {
+	if len(v.unpromised) == 0 {
+		return nil
+	}
+	in, members := v.input(v.unpromised)
+	in.Pools = nil
+	plan, err := planner.Solve(in)
+	for _, p := range plan.Placements {
+		for _, share := range p.Pods {
+			members[p.Node].promised = append(members[p.Node].promised, v.unpromised[share.Group])
+		}
+	}
+	return err
+}
+
+// premiums prices each offering at its recent high, and adds its risk.
+func (v *view) premiums() map[cost.Offering]float64 {
+	premiums := maps.Clone(lo.CoalesceMapOrEmpty(v.Risks))
+	for o := range v.Prices {
+		if _, above := v.Prices.Swing(o); above > 0 {
+			premiums[o] += above
+		}
+	}
+	return premiums
+}
+
+// slots is how many more of a NodePool's nodes may be taken for a reason, and whether none is in a move.
+func (s *search) slots(pool string, reason Reason) (slots int, idle bool) {
+	b := s.budget(pool, reason)
+	return b.allowed - b.taken - b.waiting - s.started[pool], b.moving+s.started[pool] == 0
+}
+
+func (s *search) stay(sources []planner.Source, why Stay) {
+	for _, source := range sources {
+		s.Stays[s.members[source.Node].claim.Name] = why
+	}
+}
+
+func budgetTaken(pool string, reason Reason) Stay {
+	return Stay{Reason: planner.NoSlot, Message: fmt.Sprintf("the disruption budget of NodePool %s for %s nodes is taken", pool, reason.budget())}
+}
+
+func (s *search) removeEmpty(due map[string][]planner.Source) {
+	for _, pool := range slices.Sorted(maps.Keys(due)) {
+		sources := due[pool]
+		slices.SortStableFunc(sources, func(a, b planner.Source) int { return cmp.Compare(b.HourlyCost, a.HourlyCost) })
+		slots, _ := s.slots(pool, Empty)
+		for i, source := range sources {
+			s.in.Nodes[source.Node].Closed = true
+			if i < slots {
+				s.start(Empty, planner.Move{Sources: []int{source.Node}})
+			} else {
+				s.stay(sources[i:i+1], budgetTaken(pool, Empty))
+			}
+		}
+	}
+}
+
+// rearrange asks the planner for the moves that have pods.
+func (s *search) rearrange(ctx context.Context, due map[Reason]map[string][]planner.Source) error {
+	var rounds []planner.Round
+	var reasons []Reason
+	for _, reason := range [...]Reason{Drifted, Aged, Underutilized} {
+		for _, pool := range slices.Sorted(maps.Keys(due[reason])) {
+			round := planner.Round{Budget: pool, Sources: due[reason][pool], Forced: reason.forced()}
+			round.Slots, round.Rolling = s.slots(pool, reason)
+			slices.SortStableFunc(round.Sources, func(a, b planner.Source) int {
+				return s.members[a.Node].claim.CreationTimestamp.Compare(s.members[b.Node].claim.CreationTimestamp.Time)
+			})
+			if s.nodePools[pool].Spec.Disruption.ConsolidationPolicy.IsBalanced() {
+				round.Veto = s.balanced(pool, s.members)
+			}
+			switch {
+			case round.Slots <= 0:
+				s.stay(round.Sources, budgetTaken(pool, reason))
+			case reason == Underutilized && s.settling(pool, round.Sources):
+				s.stay(round.Sources, Stay{Reason: Recent, Message: "other nodes of its NodePool are about to pass consolidateAfter"})
+			default:
+				rounds, reasons = append(rounds, round), append(reasons, reason)
+			}
+		}
+	}
+	if len(rounds) == 0 {
+		return nil
+	}
+	moves, stays, err := planner.Rearrange(s.in, rounds, planner.MoveRules{
+		Overlap: overlap, MinSaving: s.Settings.MinSaving, SpotToSpot: s.Settings.SpotToSpot, MinSpotSaving: s.Settings.MinSpotSaving,
+	})
+	for _, move := range moves {
+		s.start(reasons[move.Round], move)
+	}
+	for i, round := range rounds {
+		for _, source := range round.Sources {
+			why, stays := stays[source.Node]
+			unmodelled := round.Forced && why.Reason == planner.NotModelled && len(s.Moves) == 0
+			if stays && (!unmodelled || !s.replaceUnmodelled(ctx, reasons[i], source.Node)) {
+				s.stay([]planner.Source{source}, why)
+			}
+		}
+	}
+	return err
+}
+
+// settling reports whether to wait for more of a NodePool's nodes, since a move over all of them does better.
+func (s *search) settling(pool string, due []planner.Source) bool {
+	first := lo.Earliest(lo.Map(due, func(source planner.Source, _ int) time.Time { return s.settledAt(s.members[source.Node]) })...)
+	soon := lo.CountBy(s.members, func(m *member) bool {
+		return m.claim != nil && m.pool() == pool && s.Stays[m.claim.Name].Reason == Recent && s.settledAt(m).Sub(s.Now) <= gather
+	})
+	// Where some node is always about to settle, the search goes ahead in one minute of three.
+	return soon > 0 && (s.Now.Sub(first) < patience || s.Now.Minute()%3 != 0)
+}
+
+// replaceUnmodelled has Karpenter's scheduler place the pods of a node that must go. It reports whether all fit.
+func (s *search) replaceUnmodelled(ctx context.Context, reason Reason, node int) bool {
+	in := s.in
+	in.Groups, in.Nodes = s.groups(s.members[node].movable()), slices.Clone(in.Nodes)
+	in.Nodes[node].Pods, in.Nodes[node].Capacity, in.Nodes[node].Closed = nil, corev1.ResourceList{}, true
+	plan, err := upstream.Complete(ctx, in)
+	if err != nil || len(plan.Unplaced) > 0 {
+		return false
+	}
+	s.start(reason, planner.Move{Sources: []int{node}, Groups: in.Groups, Plan: plan})
+	return true
+}
+
+// ObservePrices records the spot prices that a cluster's NodePools see.
+func ObservePrices(h cost.History, c *Cluster) {
+	for _, pool := range c.Pools {
+		for _, it := range pool.InstanceTypes {
+			for _, o := range it.Offerings {
+				// An overlay's price is a setting, not the market's, and may differ between NodePools.
+				if o.Available && !o.IsPriceOverlaid() && o.Requirements.Get(karpv1.CapacityTypeLabelKey).Has(karpv1.CapacityTypeSpot) {
+					h.Observe(cost.Offering{InstanceType: it.Name, Zone: o.Zone(), CapacityType: karpv1.CapacityTypeSpot}, o.Price, c.Now)
+				}
+			}
+		}
+	}
+}

@@ -1,0 +1,92 @@
+package fleet
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
+	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+	"sigs.k8s.io/karpenter/pkg/events"
+
+	"github.com/cluster-orch/cluster-orch/pkg/apis/v1alpha1"
+	"github.com/cluster-orch/cluster-orch/pkg/planner"
+)
+
+// start records a move on its sources, taints those that have their turn, and launches its replacements.
+func (s *search) start(reason Reason, planned planner.Move) {
+	sources := lo.Map(planned.Sources, func(node, _ int) *member { return s.members[node] })
+	move := Move{
+		ID: sources[0].claim.Name + "." + strconv.FormatInt(s.Now.Unix(), 36), NodePool: sources[0].pool(), Reason: reason,
+		Replacements: planned.Claims, After: planned.HourlyCost,
+	}
+	routes := map[*corev1.Pod]string{}
+	route := func(shares []planner.Share, target string) {
+		for _, share := range shares {
+			routes[planned.Groups[share.Group].Pod] = target
+		}
+	}
+	for _, p := range planned.Placements {
+		route(p.Pods, s.members[p.Node].name())
+	}
+	for n, claim := range planned.Claims {
+		route(claim.Pods, replacementName(n))
+	}
+	for _, m := range sources {
+		price, _, _ := s.hourlyCost(m)
+		move.Sources, move.Pods, move.Before = append(move.Sources, m.name()), move.Pods+len(m.movable()), move.Before+price
+	}
+	slots, _ := s.slots(move.NodePool, reason)
+	s.Moves, s.started[move.NodePool] = append(s.Moves, move), s.started[move.NodePool]+len(sources)
+
+	for turn, m := range sources {
+		if s.Settings.DryRun {
+			s.say(m, "MoveProposed", "Dry run. "+move.String())
+			continue
+		}
+		r := record{ID: move.ID, Reason: reason, Started: s.Now.UTC(), Turn: turn, Replacements: len(planned.Claims), Routes: map[string][]string{}}
+		for _, pod := range m.movable() {
+			r.Routes[routes[pod]] = append(r.Routes[routes[pod]], podKey(pod))
+		}
+		s.annotate(m.claim, v1alpha1.Move, r.String())
+		if turn < slots {
+			s.beginDraining(m)
+		}
+		s.say(m, "MoveStarted", move.String())
+	}
+	for n, claim := range lo.Ternary(s.Settings.DryRun, nil, planned.Claims) {
+		created := s.nodeClaim(claim, nil)
+		created.Annotations[v1alpha1.Replaces] = fmt.Sprintf("%s/%d", move.ID, n)
+		s.Create = append(s.Create, created)
+	}
+}
+
+// beginDraining uses Karpenter's taint, which other tools know to mean that a node is going.
+func (c *Changes) beginDraining(m *member) {
+	if !m.draining() {
+		node := c.edit(m.node)
+		node.Spec.Taints = append(node.Spec.Taints, karpv1.DisruptedNoScheduleTaint)
+	}
+}
+
+// say adds an event on a node's claim.
+func (c *Changes) say(m *member, reason, message string) {
+	c.Events = append(c.Events, events.Event{
+		InvolvedObject: m.claim, Type: lo.Ternary(reason == "MoveAbandoned", corev1.EventTypeWarning, corev1.EventTypeNormal),
+		Reason: reason, Message: message, DedupeValues: []string{m.claim.Name, message},
+	})
+}
+
+// listed names things once each, with their counts, and cuts a long list short.
+func listed(names []string) string {
+	counts := lo.CountValues(names)
+	parts := lo.Map(lo.Uniq(names), func(name string, _ int) string {
+		return lo.Ternary(counts[name] > 1, strconv.Itoa(counts[name])+" x ", "") + name
+	})
+	if len(parts) > 6 {
+		parts = append(slices.Clip(parts[:5]), fmt.Sprintf("%d more", len(parts)-5))
+	}
+	return strings.Join(parts, ", ")
+}

@@ -1,0 +1,227 @@
+package fleet
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
+	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+	podutils "sigs.k8s.io/karpenter/pkg/utils/pod"
+
+	"github.com/cluster-orch/cluster-orch/pkg/apis/v1alpha1"
+)
+
+// stallLimit is how long a move may wait for its replacements, or for its next wave.
+const stallLimit = 10 * time.Minute
+
+// Outcome is how a move ended for one of its sources.
+type Outcome string
+
+// The outcomes.
+const (
+	// Emptied means that the node was emptied as planned.
+	Emptied Outcome = "done"
+	// Strayed means that it was emptied, but a pod was left pending and may have needed another node.
+	Strayed Outcome = "strayed"
+	// Abandoned means that the node stays.
+	Abandoned Outcome = "abandoned"
+)
+
+// Tending is what [Tend] decided.
+type Tending struct {
+	Changes
+	// Ended holds the sources that leave their moves with these changes.
+	Ended []Ended
+}
+
+// Ended is one source's part in a move.
+type Ended struct {
+	Claim   *karpv1.NodeClaim
+	Move    string
+	Reason  Reason
+	Outcome Outcome
+	// Last is set if the move has no other source left.
+	Last bool
+}
+
+// tender is one step of the moves under way.
+type tender struct {
+	*view
+	Tending
+	// avoided holds the nodes that should have the avoid taint, unless keepAvoiding leaves all as they are.
+	avoided      map[*member]bool
+	keepAvoiding bool
+}
+
+// InMove reports whether [Tend] has anything to do, going by the nodes and NodeClaims alone.
+func InMove(c *Cluster) bool {
+	deleted := lo.FilterSliceToMap(c.Claims, func(claim *karpv1.NodeClaim) (string, bool, bool) {
+		return claim.Status.ProviderID, claim.DeletionTimestamp != nil, true
+	})
+	return slices.ContainsFunc(c.Claims, func(claim *karpv1.NodeClaim) bool {
+		return claim.DeletionTimestamp == nil && claim.Annotations[v1alpha1.Move]+claim.Annotations[v1alpha1.Replaces] != ""
+	}) || slices.ContainsFunc(c.Nodes, func(node *corev1.Node) bool {
+		gone, ours := deleted[node.Spec.ProviderID]
+		return ours && !gone && (hasTaint(node, v1alpha1.AvoidTaint) || hasTaint(node, karpv1.DisruptedTaintKey))
+	})
+}
+
+// Tend takes every move one step further, or undoes it. It reads all from the
+// cluster, so a new leader carries on where the last one stopped. It needs no Pools.
+func Tend(c *Cluster) (Tending, error) {
+	t := &tender{view: newView(c), avoided: map[*member]bool{}}
+	t.tendDetached(&t.Changes)
+	landed := t.landed()
+	for _, mv := range t.moves {
+		t.review(mv, landed)
+	}
+	t.giveTurns()
+	var err error
+	if t.keepAvoiding = !landed; landed {
+		err = t.nextWave()
+	}
+	for _, mv := range t.moves {
+		t.write(mv)
+	}
+	t.tidy()
+	return t.Tending, err
+}
+
+// review ends a move for each source that is empty or must not go on.
+func (t *tender) review(mv *move, landed bool) {
+	if len(mv.sources) == 0 {
+		return
+	}
+	r := mv.sources[0].record
+	failure := ""
+	switch {
+	case len(mv.replacements) < r.Replacements:
+		failure = "a replacement could not be launched, or was removed"
+	case t.Now.Sub(lo.Latest(r.Started, r.Progress)) < stallLimit:
+	case !mv.ready():
+		failure = fmt.Sprintf("a replacement was not ready after %s", stallLimit)
+	default:
+		failure = fmt.Sprintf("no pod could be evicted for %s", stallLimit)
+	}
+	for _, m := range slices.Clone(mv.sources) {
+		begun := m.record.Wave != nil
+		protection, protected := t.protected(m, r.Reason)
+		closure, closed := t.closed(r.Reason)
+		switch {
+		case protected:
+			t.abandon(m, protection.Message, false)
+		case t.Settings.Disabled || t.Settings.DryRun:
+			t.abandon(m, "the ClusterOrchestratorConfig is disabled or set to dry run", false)
+		case closed && !begun:
+			t.abandon(m, closure.Message, false)
+		case !begun && t.budget(m.pool(), r.Reason).allowed == 0:
+			t.abandon(m, "the NodePool's disruption budget has closed", false)
+		case r.Reason == Empty && len(m.movable()) > 0, slices.ContainsFunc(m.movable(), func(pod *corev1.Pod) bool {
+			return !r.Evicting.IsZero() && !pod.CreationTimestamp.Time.Before(r.Evicting.Truncate(time.Second)) && !m.routed(pod)
+		}):
+			t.abandon(m, "a new pod has started on it", false)
+		case m.draining() && landed && mv.ready() && failure == "" && !slices.ContainsFunc(m.pods, AwaitsEviction):
+			t.finish(m)
+		case failure != "":
+			t.abandon(m, failure, true)
+		}
+	}
+}
+
+func (m *member) routed(pod *corev1.Pod) bool {
+	return lo.SomeBy(lo.Values(m.record.Routes), func(keys []string) bool { return slices.Contains(keys, podKey(pod)) })
+}
+
+func (mv *move) ready() bool { return lo.EveryBy(lo.Values(mv.replacements), (*member).ready) }
+
+// AwaitsEviction reports whether a pod must be evicted before its node is deleted.
+// Pods that tolerate the taint could come straight back, so they stop with the node.
+func AwaitsEviction(pod *corev1.Pod) bool {
+	return podutils.IsActive(pod) && (isDetached(pod) || (needsPlace(pod) && !podutils.ToleratesDisruptedNoScheduleTaint(pod)))
+}
+
+func (t *tender) end(m *member, outcome Outcome) {
+	m.move.sources = lo.Without(m.move.sources, m)
+	t.Ended = append(t.Ended, Ended{m.claim, m.record.ID, m.record.Reason, outcome, len(m.move.sources) == 0})
+}
+
+// finish deletes an emptied node's claim. Karpenter waits for pods that are still stopping, and for volumes.
+func (t *tender) finish(m *member) {
+	t.end(m, lo.Ternary(m.record.Strayed, Strayed, Emptied))
+	t.Delete = append(t.Delete, m.claim)
+	t.say(m, "MoveFinished", "The node is empty and is being deleted")
+}
+
+// abandon gives a node back. A failure delays its next move.
+func (t *tender) abandon(m *member, why string, failure bool) {
+	t.end(m, Abandoned)
+	m.record, m.targets = nil, nil
+	if failure {
+		t.annotate(m.claim, v1alpha1.MoveRetry, m.nextRetry(t.Now))
+	}
+	t.say(m, "MoveAbandoned", "The node stays: "+why)
+}
+
+// giveTurns starts draining more sources as the budgets allow.
+func (t *tender) giveTurns() {
+	given := map[string]int{}
+	for _, mv := range t.moves {
+		for _, m := range mv.sources {
+			if m.draining() {
+				continue
+			}
+			if b := t.budget(m.pool(), m.record.Reason); b.taken+given[m.pool()] < b.allowed {
+				given[m.pool()]++
+				t.beginDraining(m)
+			} else {
+				t.avoided[m] = true
+			}
+		}
+	}
+}
+
+// write saves a move's records or, if it has no source left, lets go of its replacements and deletes the unused.
+func (t *tender) write(mv *move) {
+	for _, m := range mv.sources {
+		t.annotate(m.claim, v1alpha1.Move, m.record.String())
+	}
+	// The sources that end now are deleted last, so the replacements wait for the next step.
+	if len(mv.sources) > 0 || slices.ContainsFunc(t.Ended, func(e Ended) bool { return e.Move == mv.id }) {
+		return
+	}
+	for _, n := range slices.Sorted(maps.Keys(mv.replacements)) {
+		if m := mv.replacements[n]; !m.registered() && !m.hasPromise() {
+			t.Delete = append(t.Delete, m.claim)
+		} else if _, protected := t.protected(m, Empty); !m.initialized() && !m.hasPromise() && len(m.movable()) == 0 && !protected {
+			t.Delete = append(t.Delete, m.claim)
+		} else {
+			t.annotate(m.claim, v1alpha1.Replaces, "") // if it is empty, it goes as any empty node does
+		}
+	}
+}
+
+// tidy makes our nodes' marks agree with the moves that remain.
+func (t *tender) tidy() {
+	for _, m := range t.members {
+		if m.claim == nil || m.node == nil || m.deleted() {
+			continue
+		}
+		// Karpenter's own controller moves the nodes of static NodePools.
+		if np := t.nodePools[m.pool()]; m.record == nil && (np == nil || np.Spec.Replicas == nil) {
+			t.annotate(m.claim, v1alpha1.Move, "")
+			if m.draining() {
+				removeTaint(t.edit(m.node), karpv1.DisruptedTaintKey)
+			}
+		}
+		switch has := hasTaint(m.node, v1alpha1.AvoidTaint); {
+		case t.avoided[m] && !has:
+			node := t.edit(m.node)
+			node.Spec.Taints = append(node.Spec.Taints, corev1.Taint{Key: v1alpha1.AvoidTaint, Effect: corev1.TaintEffectPreferNoSchedule})
+		case !t.avoided[m] && has && !t.keepAvoiding:
+			removeTaint(t.edit(m.node), v1alpha1.AvoidTaint)
+		}
+	}
+}

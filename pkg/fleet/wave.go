@@ -1,0 +1,145 @@
+package fleet
+
+import (
+	"slices"
+	"time"
+
+	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/cluster-orch/cluster-orch/pkg/apis/v1alpha1"
+	"github.com/cluster-orch/cluster-orch/pkg/planner"
+)
+
+const (
+	// landingWait is how long an evicted pod's successor may take to be created and bound.
+	landingWait = 30 * time.Second
+	// longestGrace bounds the extra wait for owners that replace a pod only once it has stopped.
+	longestGrace = 2 * time.Minute
+)
+
+func (v *view) boundByOwner() map[types.UID]int {
+	if v.owned == nil {
+		v.owned = lo.CountValuesBy(lo.Filter(v.Bound, func(pod *corev1.Pod, _ int) bool { return needsPlace(pod) }), ownerOf)
+	}
+	return v.owned
+}
+
+// landed reports whether the last wave's successors have nodes, or have had their time.
+func (t *tender) landed() bool {
+	landed := true
+	for _, mv := range t.moves {
+		for _, m := range mv.sources {
+			w := m.record.Wave
+			if w == nil || len(w.Bound) == 0 {
+				continue
+			}
+			if slices.ContainsFunc(t.Pending, func(pod *corev1.Pod) bool {
+				return lo.HasKey(w.Bound, ownerOf(pod)) && t.Now.Sub(pod.CreationTimestamp.Time) > 2*time.Second
+			}) {
+				for _, source := range mv.sources {
+					source.record.Strayed = true
+				}
+			}
+			if t.Now.Before(w.Until) && lo.SomeBy(lo.Keys(w.Bound), func(owner types.UID) bool { return t.boundByOwner()[owner] < w.Bound[owner] }) {
+				landed = false
+			} else {
+				w.Bound = nil
+			}
+		}
+	}
+	return landed
+}
+
+// nextWave checks every move against the cluster as it now is, and evicts the next pods.
+func (t *tender) nextWave() error {
+	if !slices.ContainsFunc(t.moves, func(mv *move) bool {
+		return mv.ready() && slices.ContainsFunc(mv.sources, func(m *member) bool { return m.draining() && slices.ContainsFunc(m.movable(), AwaitsEviction) })
+	}) {
+		return nil
+	}
+	in, members := t.inputAsIs(nil)
+	index := map[*member]int{nil: -1}
+	for node, m := range members {
+		index[m] = node
+		in.Nodes[node].Closed = in.Nodes[node].Closed || m.record != nil || (!m.receiving && (!m.ready() || m.held()))
+	}
+	var routes []planner.Route
+	for k, mv := range t.moves {
+		for _, m := range mv.sources {
+			for i, g := range in.Nodes[index[m]].Pods {
+				if needsPlace(g.Pod) && g.Pod.Spec.NodeName != "" {
+					routes = append(routes, planner.Route{
+						From: index[m], Pod: i, To: index[m.targets[g.Pod]], Move: k,
+						Due: m.draining() && mv.ready() && AwaitsEviction(g.Pod), Forced: m.record.Reason.forced(),
+					})
+				}
+			}
+		}
+	}
+	podOf := func(r planner.Route) *corev1.Pod { return in.Nodes[r.From].Pods[r.Pod].Pod }
+	next, err := planner.NextWave(in, routes, func(i int) bool { return t.spend(podOf(routes[i])) })
+	if err != nil {
+		return err
+	}
+
+	for _, r := range next.Routes {
+		if m := members[r.From]; r.To < 0 && m.record != nil {
+			t.abandon(m, "pod "+podOf(r).Namespace+"/"+podOf(r).Name+" no longer fits anywhere else", true)
+		} else if m.record != nil {
+			m.record.Routes = nil
+		}
+	}
+	for _, r := range next.Routes {
+		if m := members[r.From]; m.record != nil {
+			name := m.move.nameOf(members[r.To])
+			m.record.Routes = lo.CoalesceMapOrEmpty(m.record.Routes)
+			m.record.Routes[name] = append(m.record.Routes[name], podKey(podOf(r)))
+		}
+	}
+	// A source that was given back stays where it is, so the wave was worked out on a wrong picture.
+	if slices.ContainsFunc(next.Routes, func(r planner.Route) bool { return r.To < 0 }) {
+		return nil
+	}
+	for _, i := range next.Evict {
+		t.evict(members[next.Routes[i].From], podOf(next.Routes[i]))
+	}
+	if len(next.Evict) == 0 {
+		return nil
+	}
+	// Taints that are already there stay, since the next wave will likely need them again.
+	for _, m := range members {
+		t.avoided[m] = t.avoided[m] || (len(next.Rivals) > 0 && hasTaint(m.node, v1alpha1.AvoidTaint))
+	}
+	for _, node := range next.Rivals {
+		t.avoided[members[node]] = true
+	}
+	delete(t.avoided, members[next.Routes[next.Evict[0]].To])
+	return nil
+}
+
+func (t *tender) evict(m *member, pod *corev1.Pod) {
+	if t.surges(pod) {
+		t.detach(pod, t.Now)
+	} else {
+		t.Evict = append(t.Evict, pod)
+	}
+	wait := landingWait
+	if metav1.GetControllerOfNoCopy(pod).Kind != "ReplicaSet" {
+		wait += min(time.Duration(lo.FromPtrOr(pod.Spec.TerminationGracePeriodSeconds, 30))*time.Second, longestGrace)
+	}
+	if m.record.Wave == nil || m.record.Wave.Bound == nil {
+		m.record.Wave = &wave{Bound: map[types.UID]int{}}
+	}
+	w := m.record.Wave
+	w.Bound[ownerOf(pod)], w.Until = t.boundByOwner()[ownerOf(pod)], lo.Latest(w.Until, t.Now.Add(wait).UTC())
+	for _, source := range m.move.sources {
+		r := source.record
+		r.Evicting = lo.CoalesceOrEmpty(r.Evicting, t.Now.UTC())
+		if t.Now.Sub(r.Progress) > time.Minute {
+			r.Progress = t.Now.UTC()
+		}
+	}
+}

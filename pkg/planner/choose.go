@@ -1,0 +1,130 @@
+package planner
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/samber/lo"
+	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/cluster-orch/cluster-orch/pkg/planner/internal/pack"
+)
+
+// choose returns the best set of sources that it finds in a neighbourhood: the
+// best of each alone and of each head of the list, improved one change at a time.
+func (mv *mover) choose(near []Source) (best option) {
+	most := lo.Ternary(mv.round.Rolling, MaxSources, mv.round.Slots)
+	tried := map[string]bool{}
+	try := func(sources []Source) (o option) {
+		slices.SortFunc(sources, func(a, b Source) int { return slices.Index(near, a) - slices.Index(near, b) })
+		if key := fmt.Sprint(lo.Map(sources, func(s Source, _ int) int { return s.Node })); len(sources) > 0 && len(sources) <= most && !tried[key] {
+			tried[key] = true
+			if o = mv.try(sources, 0); o.beats(best) {
+				best = o
+			}
+		}
+		return o
+	}
+	movable := lo.Filter(near, func(s Source, _ int) bool {
+		alone := try([]Source{s}).against
+		mv.stay(s.Node, cmp.Or(alone, Stay{NoSlot, "another move comes first"}))
+		return alone.Reason != NoPlace && alone.Reason != NotModelled
+	})
+	if mv.round.Forced {
+		// As many as can go together, since that packs best.
+		for k := min(most, len(movable)); k > 0; k-- {
+			if o := mv.try(movable[:k], 0); o.against.Reason == "" {
+				return o
+			}
+		}
+		return option{}
+	}
+	for k := 2; k <= len(movable); k++ {
+		try(slices.Clone(movable[:k]))
+	}
+	for before := -1.0; best.attempt != nil && best.gain > before; {
+		before = best.gain
+		current := best.sources
+		for _, s := range movable {
+			try(lo.Ternary(slices.Contains(current, s), lo.Without(current, s), append(slices.Clone(current), s)))
+		}
+		// Exchanges are many, so they wait until nothing simpler helps, and for small clusters.
+		for _, out := range lo.Ternary(best.gain == before && len(mv.in.Nodes) <= 4*MaxSources, current, nil) {
+			for _, in := range lo.Without(movable, current...) {
+				try(append(lo.Without(current, out), in))
+			}
+		}
+	}
+	return best
+}
+
+// try plans the sources' pods onto the other nodes and new ones. With no work it takes a quick look.
+func (mv *mover) try(sources []Source, work int) option {
+	o, demand := option{sources: sources}, mv.demandOf(sources)
+	for _, d := range demand {
+		if why := mv.unmodelled(d.class); why != "" {
+			o.against = Stay{NotModelled, fmt.Sprintf("pod %s/%s cannot be planned: %s", d.class.Pod.Namespace, d.class.Pod.Name, why)}
+			return o
+		}
+	}
+	s := mv.clone()
+	for k, source := range sources {
+		s.vacate(source.Node, k < mv.round.Slots)
+	}
+	// The fewer the nodes, the more there is to gain from each and the fewer looks there are.
+	o.attempt = s.place(demand, s.nodeSites(mv.holes(s, demand)), cmp.Or(work, 2_000_000/max(len(mv.in.Nodes), 10)))
+	if missing := o.attempt.missing(); len(missing) > 0 {
+		pod := missing[0].class.Pod
+		o.against = Stay{NoPlace, fmt.Sprintf("pod %s/%s has no other place", pod.Namespace, pod.Name)}
+		return o
+	}
+	if o.verdict = judge(o.attempt, sources, mv.round, mv.rules); o.against.Reason == "" && !mv.round.Forced {
+		if pod := mv.rehearse(sources, o.attempt); pod != nil {
+			o.against = Stay{NoPlace, fmt.Sprintf("pod %s/%s could not start elsewhere until others had moved too", pod.Pod.Namespace, pod.Pod.Name)}
+		}
+	}
+	return o
+}
+
+// vacate takes a node's pods out of the counts and closes it. With refund, its NodePool's limits get its capacity back.
+func (s *state) vacate(node int, refund bool) {
+	s.closed.Add(node)
+	for _, t := range s.residents[node] {
+		s.count(t.class, s.nodeSite(node), -t.count)
+	}
+	for i, q := range s.quotas {
+		if n := &s.in.Nodes[node]; refund && q.limit != "" && q.pool == n.Labels[karpv1.NodePoolLabelKey] {
+			s.quotaLeft[i] += taken(q.limit, n.Capacity)
+		}
+	}
+}
+
+// holes picks the nodes to fill: those least worth emptying, until they have ample room. Scraps are passed over.
+func (mv *mover) holes(s *state, demand []tenancy) []int {
+	nodes := s.holesFor(demand, mv.keepers)
+	if len(nodes) <= maxHoles/2 {
+		return nodes
+	}
+	need := make(pack.Vector, len(mv.resources))
+	for _, d := range demand {
+		need.Add(d.class.size, d.count)
+	}
+	share := func(node int) float64 {
+		share := 1.0
+		for d, free := range s.freeOn(node)[:cpuIndex+2] {
+			share = min(share, float64(free+1)/float64(need[d]+1))
+		}
+		return share
+	}
+	var picked []int
+	var total float64
+	for _, least := range [...]float64{2.0 / maxHoles, 0} {
+		for _, node := range nodes {
+			if len(picked) < maxHoles && total < 3 && share(node) >= least && !slices.Contains(picked, node) {
+				picked, total = append(picked, node), total+share(node)
+			}
+		}
+	}
+	return picked
+}

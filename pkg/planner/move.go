@@ -1,0 +1,118 @@
+package planner
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/samber/lo"
+	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+)
+
+// MaxSources is the most nodes that one move empties.
+const MaxSources = 12
+
+// Source is a node that may be emptied.
+type Source struct {
+	// Node indexes Input.Nodes.
+	Node int
+	// HourlyCost is what removing the node saves.
+	HourlyCost float64
+	// Disruption is what evicting its pods costs, in dollars.
+	Disruption float64
+	// Horizon is how long a saving on this node can be expected to last.
+	Horizon time.Duration
+}
+
+// Round asks for moves among some nodes of one NodePool.
+type Round struct {
+	Sources []Source
+	// Forced sources must go, whatever it costs, in the order given.
+	Forced bool
+	// Slots is how many nodes may be drained at a time. Moves are found until they are taken.
+	Slots int
+	// Budget names the slots. What earlier rounds took under the same name is subtracted.
+	Budget string
+	// Rolling lets the first move have more sources than there are slots, to be drained in turn.
+	Rolling bool
+	// Veto, if set, gives a reason against a move that pays, or "".
+	Veto func(sources []Source, saving float64) string
+}
+
+// MoveRules say when a move is worth making.
+type MoveRules struct {
+	// Overlap is how long old and new nodes both run, for each turn of draining.
+	Overlap time.Duration
+	// MinSaving is the least that a move with new nodes must save, as a share of its sources' cost.
+	MinSaving float64
+	// SpotToSpot allows spot nodes to be replaced by others, for at least MinSpotSaving.
+	SpotToSpot    bool
+	MinSpotSaving float64
+}
+
+// Move empties some nodes onto free room and new nodes.
+type Move struct {
+	// Round indexes the rounds that were asked for, and Sources the input's nodes.
+	Round   int
+	Sources []int
+	// Groups holds the pods that move. The Plan's shares refer to it, and nothing in it is unplaced.
+	Groups []Group
+	Plan
+	// Before is what the sources cost, in dollars an hour.
+	Before float64
+}
+
+// Stay is why a source is in no move.
+type Stay struct {
+	// Reason is stable, for tools. Message is for people.
+	Reason, Message string
+}
+
+// Reasons to stay.
+const (
+	NoSaving       = "NoSaving"
+	SavesTooLittle = "SavesTooLittle"
+	NoPlace        = "NoPlace"
+	NotModelled    = "NotModelled"
+	NoSlot         = "Budget"
+	Receiving      = "Receiving"
+)
+
+// verdict is what a possible move is worth.
+type verdict struct {
+	// gain is the saving over its horizon less the costs, in dollars.
+	gain float64
+	// against is empty if the move may be made.
+	against Stay
+}
+
+// judge weighs emptying the sources against the attempt's new nodes.
+func judge(a *attempt, sources []Source, round Round, rules MoveRules) verdict {
+	before, after := lo.SumBy(sources, func(s Source) float64 { return s.HourlyCost }), a.cost()
+	saving := before - after
+	// Each source's part of the saving lasts as long as that source's horizon.
+	horizon := lo.SumBy(sources, func(s Source) float64 { return s.Horizon.Hours() * s.HourlyCost }) / max(before, 1e-12)
+	turns := (len(sources) + round.Slots - 1) / max(round.Slots, 1)
+	costs := after*rules.Overlap.Hours()*float64(1+turns)/2 + lo.SumBy(sources, func(s Source) float64 { return s.Disruption })
+	v := verdict{gain: saving*horizon - costs}
+	spotToSpot := lo.SomeBy(a.nodes, func(n bought) bool { return a.offerings[n.offering].capacityType == karpv1.CapacityTypeSpot }) &&
+		lo.SomeBy(sources, func(s Source) bool {
+			return a.in.Nodes[s.Node].Labels[karpv1.CapacityTypeLabelKey] == karpv1.CapacityTypeSpot
+		})
+	least := lo.Ternary(spotToSpot, max(rules.MinSaving, rules.MinSpotSaving), rules.MinSaving)
+	switch {
+	case round.Forced:
+	case saving <= 1e-9:
+		v.against = Stay{NoSaving, "its pods cost no less anywhere else"}
+	case spotToSpot && !rules.SpotToSpot:
+		v.against = Stay{NoSaving, "only another spot node would be cheaper, and spot-to-spot consolidation is off"}
+	case saving < least*before:
+		v.against = Stay{SavesTooLittle, fmt.Sprintf("replacing it saves %.1f%%, and the minimum is %g%%", 100*saving/before, 100*least)}
+	case v.gain <= 0:
+		v.against = Stay{SavesTooLittle, fmt.Sprintf("moving its pods saves $%.3f over %.0f minutes and costs $%.3f", saving*horizon, 60*horizon, costs)}
+	case round.Veto != nil:
+		if why := round.Veto(sources, saving); why != "" {
+			v.against = Stay{SavesTooLittle, why}
+		}
+	}
+	return v
+}

@@ -1,0 +1,194 @@
+package planner
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/samber/lo"
+	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/cluster-orch/cluster-orch/pkg/planner/internal/pack"
+)
+
+// Rearrange finds moves that can all run at the same time, and says why each
+// other source stays. Earlier rounds have first call on free room. in.Groups is not looked at.
+func Rearrange(in Input, rounds []Round, rules MoveRules) ([]Move, map[int]Stay, error) {
+	in.Groups = nil
+	m, err := compile(&in, true)
+	if err != nil {
+		return nil, nil, err
+	}
+	m.frugal = true
+	m.narrow()
+	mv := &mover{state: newState(m), rules: rules, stays: map[int]Stay{}, urge: make([]float64, len(in.Nodes))}
+	for _, round := range rounds {
+		mv.rank(round)
+	}
+	mv.keepers = lo.Range(len(in.Nodes))
+	slices.SortStableFunc(mv.keepers, func(a, b int) int { return cmp.Compare(mv.urge[a], mv.urge[b]) })
+	for i, round := range rounds {
+		for _, move := range mv.moves {
+			if rounds[move.Round].Budget == round.Budget {
+				round.Slots, round.Rolling = round.Slots-len(move.Sources), false
+			}
+		}
+		mv.round, mv.index = round, i
+		mv.run()
+	}
+	return mv.moves, mv.stays, nil
+}
+
+// mover holds the cluster as it will be after the moves found so far.
+type mover struct {
+	*state
+	rules MoveRules
+	round Round
+	index int
+	// urge is, for each node, the waste that emptying it would end for each dollar of disruption.
+	urge []float64
+	// keepers holds all nodes, those least worth emptying first.
+	keepers []int
+
+	moves []Move
+	stays map[int]Stay
+}
+
+// option is a set of sources, tried.
+type option struct {
+	sources []Source
+	attempt *attempt
+	verdict
+}
+
+func (o option) beats(other option) bool {
+	return o.against.Reason == "" && (other.attempt == nil || o.gain > other.gain+1e-9)
+}
+
+// rank sets the sources' urges, from the prices of the relaxation on their own NodePool.
+func (mv *mover) rank(round Round) {
+	if len(round.Sources) == 0 {
+		return
+	}
+	loads, total := map[int]pack.Vector{}, make(pack.Vector, len(mv.resources))
+	for _, s := range round.Sources {
+		loads[s.Node] = make(pack.Vector, len(mv.resources))
+		for _, t := range mv.demandOf([]Source{s}) {
+			loads[s.Node].Add(t.class.size, t.count)
+		}
+		total.Add(loads[s.Node], 1)
+	}
+	var offers []pack.Offer
+	for i, o := range mv.offerings {
+		if offer := mv.offers()[i]; o.pool.name == mv.in.Nodes[round.Sources[0].Node].Labels[karpv1.NodePoolLabelKey] && !offer.Scarce {
+			offers = append(offers, offer)
+		}
+	}
+	prices := pack.Prices(offers, total)
+	for _, s := range round.Sources {
+		waste := s.HourlyCost
+		for d, price := range prices {
+			waste -= price * float64(loads[s.Node][d])
+		}
+		mv.urge[s.Node] = max(waste, 1e-9) * s.Horizon.Hours() / (s.Disruption + 0.05*s.HourlyCost + 1e-9)
+		if round.Forced {
+			mv.closed.Add(s.Node) // it must not be given more pods
+		}
+	}
+}
+
+func (mv *mover) demandOf(sources []Source) (demand []tenancy) {
+	at := map[*class]int{}
+	for _, s := range sources {
+		for _, t := range mv.residents[s.Node] {
+			if t.class.daemon {
+				continue
+			}
+			if _, ok := at[t.class]; !ok {
+				at[t.class], demand = len(demand), append(demand, tenancy{class: t.class})
+			}
+			demand[at[t.class]].count += t.count
+		}
+	}
+	return demand
+}
+
+// run takes the round's sources a neighbourhood at a time, most wasteful first, until its slots are taken.
+func (mv *mover) run() {
+	queue := lo.Reject(mv.round.Sources, func(s Source, _ int) bool { return mv.stays[s.Node].Reason == Receiving })
+	if !mv.round.Forced {
+		slices.SortStableFunc(queue, func(a, b Source) int { return cmp.Compare(mv.urge[b.Node], mv.urge[a.Node]) })
+	}
+	for len(queue) > 0 {
+		if mv.round.Slots <= 0 {
+			for _, s := range queue {
+				mv.stay(s.Node, Stay{NoSlot, "the NodePool's disruption budget is taken by other moves"})
+			}
+			return
+		}
+		near := mv.neighbourhood(queue)
+		if best := mv.choose(near); best.attempt != nil {
+			mv.commit(best)
+			near = best.sources
+		}
+		queue = slices.DeleteFunc(queue, func(s Source) bool { return slices.Contains(near, s) || mv.stays[s.Node].Reason == Receiving })
+	}
+}
+
+func (mv *mover) stay(node int, why Stay) {
+	if mv.stays[node].Reason != Receiving {
+		mv.stays[node] = why
+	}
+}
+
+// neighbourhood returns the head of the queue and, since nodes with opposite
+// shapes merge well, those of the rest with the most free CPU or memory for their size.
+func (mv *mover) neighbourhood(queue []Source) []Source {
+	if len(queue) <= MaxSources || mv.round.Forced {
+		return slices.Clone(queue[:min(len(queue), MaxSources)])
+	}
+	near := slices.Clone(queue[:MaxSources-2])
+	for _, d := range [...]int{cpuIndex, cpuIndex + 1} {
+		best, most := Source{}, -1.0
+		for _, s := range queue[MaxSources-2:] {
+			if free := float64(mv.freeOn(s.Node)[d]) / max(s.HourlyCost, 1e-9); free > most && !slices.Contains(near, s) {
+				best, most = s, free
+			}
+		}
+		near = append(near, best)
+	}
+	return near
+}
+
+// commit packs the chosen sources with full effort and records the move.
+func (mv *mover) commit(o option) {
+	if len(o.attempt.nodes) > 0 {
+		if better := mv.try(o.sources, workFor(mv.demandOf(o.sources))); better.beats(o) {
+			o = better
+		}
+	}
+	a, move, waiting := o.attempt, Move{Round: mv.index}, map[*class][]Share{}
+	for _, s := range o.sources {
+		move.Sources, move.Before = append(move.Sources, s.Node), move.Before+s.HourlyCost
+		delete(mv.stays, s.Node)
+		mv.vacate(s.Node, false)
+		for i, t := range mv.residents[s.Node] {
+			if !t.class.daemon {
+				waiting[t.class], move.Groups = append(waiting[t.class], Share{len(move.Groups), t.count}), append(move.Groups, mv.in.Nodes[s.Node].Pods[i])
+			}
+		}
+	}
+	move.Plan = a.plan(waiting)
+	for _, seat := range a.seats {
+		mv.occupy(seat.rung, seat.node, seat.count)
+		mv.stays[seat.node] = Stay{Receiving, "it is about to receive the pods of another node"}
+	}
+	for _, n := range a.nodes {
+		for _, c := range n.contents {
+			for _, part := range c.lot.unit {
+				mv.count(part.class, n.offering, part.count*c.count)
+			}
+		}
+	}
+	copy(mv.quotaLeft, a.quotaLeft)
+	mv.moves, mv.round.Slots, mv.round.Rolling = append(mv.moves, move), mv.round.Slots-len(o.sources), false
+}
