@@ -61,7 +61,7 @@ func (a Autoscaler) command(binDir string) (process.Command, error) {
 // autoscalerRun is one start of an autoscaler.
 type autoscalerRun struct {
 	*process.Process
-	metricsURL string
+	metricsURL, healthURL string
 }
 
 // StartAutoscaler stops the autoscaler that is running, if any, and starts
@@ -83,13 +83,16 @@ func (s *Sandbox) StartAutoscaler(ctx context.Context, kind Autoscaler) error {
 		return err
 	}
 	command.Env, command.Log, command.OnCrash = s.autoscalerEnv(ports[0], ports[1]), s.AutoscalerLog(), s.end
+	command.Args = append(command.Args, s.opts.AutoscalerFlags...)
 	previous := s.leader(ctx)
 	p, err := process.Start(command)
 	if err != nil {
 		return fmt.Errorf("starting %s: %w", kind, err)
 	}
 	s.mu.Lock()
-	s.autoscaler = &autoscalerRun{Process: p, metricsURL: fmt.Sprintf("http://127.0.0.1:%d/metrics", ports[0])}
+	s.autoscaler = &autoscalerRun{
+		Process: p, metricsURL: fmt.Sprintf("http://127.0.0.1:%d/metrics", ports[0]), healthURL: fmt.Sprintf("http://127.0.0.1:%d/healthz", ports[1]),
+	}
 	s.mu.Unlock()
 
 	if err := await(ctx, string(kind)+" to lead", func() bool {
@@ -166,6 +169,12 @@ func (s *Sandbox) MetricsURL() string { return lo.FromPtr(s.latestRun()).metrics
 // Metrics returns the autoscaler's metrics in Prometheus's text format.
 func (s *Sandbox) Metrics(ctx context.Context) (string, error) {
 	text, err := get(ctx, s.MetricsURL())
+	return string(text), err
+}
+
+// Health returns the answer of the autoscaler's liveness probe.
+func (s *Sandbox) Health(ctx context.Context) (string, error) {
+	text, err := get(ctx, lo.FromPtr(s.latestRun()).healthURL)
 	return string(text), err
 }
 

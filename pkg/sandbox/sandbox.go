@@ -53,6 +53,8 @@ type Options struct {
 	Autoscaler Autoscaler
 	// AutoscalerEnv is laid over the autoscaler's environment, for settings such as FEATURE_GATES.
 	AutoscalerEnv map[string]string
+	// AutoscalerFlags are added to its command line.
+	AutoscalerFlags []string
 	// DisableLeaderElection spares a restarted autoscaler the wait for the old lease.
 	DisableLeaderElection bool
 	// BinDir holds the autoscalers' programs; empty means beside this executable.
