@@ -9,6 +9,9 @@ import (
 	"github.com/cluster-orch/cluster-orch/pkg/planner/internal/pack"
 )
 
+// smallBatch is the millicores of the largest ordinary node.
+const smallBatch = 192_000
+
 // bought is a new node.
 type bought struct {
 	offering int
@@ -87,6 +90,9 @@ func (a *attempt) problem() (*pack.Problem, [][]*lot) {
 	priorities := lo.Uniq(lo.Map(a.lots, func(l *lot, _ int) int32 { return l.unit[0].priority }))
 	slices.Sort(priorities)
 	var k keyer
+	// A pod may ride on a lighter NodePool's node that was bought for another, as in Karpenter. That
+	// matters for small batches. In large ones it would only draw pods away from the heavier NodePool.
+	small := lo.SumBy(a.lots, func(l *lot) int64 { return l.size[cpuIndex] * int64(l.count) }) <= smallBatch
 	for _, l := range a.lots {
 		if l.count == 0 {
 			continue
@@ -101,7 +107,7 @@ func (a *attempt) problem() (*pack.Problem, [][]*lot) {
 		at := reach{l.allowed, next}
 		l.from, l.tried = next.end, true
 		if _, ok := sets[at]; !ok {
-			sets[at] = [2]*pack.Set{a.launchable(l.allowed, 0, next.reach), a.launchable(l.allowed, next.start, next.end)}
+			sets[at] = [2]*pack.Set{a.launchable(l.allowed, 0, lo.Ternary(small, len(a.offerings), next.reach)), a.launchable(l.allowed, next.start, next.end)}
 		}
 		item := pack.Item{Size: l.size, Count: l.count, Rides: sets[at][0], Opens: sets[at][1], Rules: l.rules, Spread: l.spread}
 		item.Rank, _ = slices.BinarySearch(priorities, l.unit[0].priority)

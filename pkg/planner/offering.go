@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	"sigs.k8s.io/karpenter/pkg/cloudprovider"
@@ -125,9 +126,10 @@ func compareStages(a, b *offering) int {
 
 func (m *model) appendOfferings(all []offering, p *pool) []offering {
 	wanted := p.requirements.Values()
-	var zones, capacityTypes known
+	zones, capacityTypes := known{allowed: p.requirements.Get(corev1.LabelTopologyZone)}, known{allowed: p.requirements.Get(karpv1.CapacityTypeLabelKey)}
+	var others []*scheduling.Requirement // on the labels that offerings have besides those two
 	for _, it := range p.InstanceTypes {
-		if !admits(wanted, it.Requirements) || it.Capacity.Cpu().AsApproximateFloat64() > p.policy.MaxCPU {
+		if cpu := it.Capacity[corev1.ResourceCPU]; cpu.AsApproximateFloat64() > p.policy.MaxCPU || !admits(wanted, it.Requirements) {
 			continue
 		}
 		for _, group := range it.AllocatableOfferingsList() {
@@ -136,13 +138,23 @@ func (m *model) appendOfferings(all []offering, p *pool) []offering {
 			}
 			var mach *machine
 			for _, o := range group.Offerings {
-				if !admits(wanted, o.Requirements) {
+				capacityType, ok := capacityTypes.of(o.Requirements[karpv1.CapacityTypeLabelKey])
+				if !ok {
+					continue
+				}
+				if others == nil || capacityType == karpv1.CapacityTypeReserved {
+					others = lo.Filter(wanted, func(r *scheduling.Requirement, _ int) bool {
+						return (o.Requirements.Has(r.Key) || slices.Contains(others, r)) && r != zones.allowed && r != capacityTypes.allowed
+					})
+				}
+				zone, ok := zones.of(o.Requirements[corev1.LabelTopologyZone])
+				if !ok || !admits(others, o.Requirements) {
 					continue
 				}
 				if mach == nil {
 					mach = m.newMachine(p, it, group.Allocatable)
 				}
-				id := cost.Offering{InstanceType: it.Name, Zone: zones.of(o.Requirements[corev1.LabelTopologyZone]), CapacityType: capacityTypes.of(o.Requirements[karpv1.CapacityTypeLabelKey])}
+				id := cost.Offering{InstanceType: it.Name, Zone: zone, CapacityType: capacityType}
 				for v := range p.variants {
 					all = append(all, offering{
 						machine: mach, source: o, variant: v, zone: id.Zone, capacityType: id.CapacityType, price: p.policy.Hourly(o.Price) + m.in.Premiums[id],
@@ -170,18 +182,22 @@ func (m *model) newMachine(p *pool, it *cloudprovider.InstanceType, allocatable 
 }
 
 // known reads a label with few values without allocating for each offering.
-type known []string
+type known struct {
+	allowed *scheduling.Requirement
+	values  []string
+}
 
-func (k *known) of(r *scheduling.Requirement) string {
+// of returns the label's value, and whether it is allowed.
+func (k *known) of(r *scheduling.Requirement) (string, bool) {
 	if r == nil {
-		return ""
+		return "", true
 	}
-	if i := slices.IndexFunc(*k, r.Has); i >= 0 {
-		return (*k)[i]
+	i := slices.IndexFunc(k.values, r.Has)
+	if i < 0 {
+		value, _ := onlyValue(r)
+		i, k.values = len(k.values), append(k.values, value)
 	}
-	value, _ := onlyValue(r)
-	*k = append(*k, value)
-	return value
+	return k.values[i], k.allowed.Has(k.values[i])
 }
 
 func (o *offering) reservation() string {
@@ -190,56 +206,6 @@ func (o *offering) reservation() string {
 	}
 	id, _ := onlyValue(o.source.Requirements[cloudprovider.ReservationIDLabel])
 	return id
-}
-
-// ownLabel returns a label that differs between the offerings of one machine.
-// settled is false if the label is not one of those.
-func (o *offering) ownLabel(key string) (value string, present, settled bool) {
-	switch key {
-	case corev1.LabelTopologyZone:
-		return o.zone, true, true
-	case karpv1.CapacityTypeLabelKey:
-		return o.capacityType, true, true
-	}
-	if value, ok := o.pool.variants[o.variant][key]; ok {
-		return value, true, true
-	}
-	r, settled := o.source.Requirements[key]
-	value, present = onlyValue(r)
-	return value, present, settled
-}
-
-func (mach *machine) label(key string) (string, bool) {
-	if key == corev1.LabelHostname {
-		return "(new node)", true
-	}
-	r, ok := mach.it.Requirements[key]
-	if !ok {
-		r = mach.pool.requirements[key]
-	}
-	if r != nil && r.Len() > 1 && r.Operator() == corev1.NodeSelectorOpIn {
-		if values := allowedValues(r, mach.pool.requirements.Get(key)); len(values) > 0 {
-			return values[0], true
-		}
-	}
-	return onlyValue(r)
-}
-
-// labels returns those of a node launched from the offering.
-func (o *offering) labels() map[string]string {
-	labels := make(map[string]string, len(o.it.Requirements)+len(o.pool.requirements))
-	for _, source := range [...]scheduling.Requirements{o.pool.requirements, o.it.Requirements, o.source.Requirements} {
-		for key := range source {
-			value, present, settled := o.ownLabel(key)
-			if !settled {
-				value, present = o.label(key)
-			}
-			if present {
-				labels[key] = value
-			}
-		}
-	}
-	return labels
 }
 
 // subtractDaemons takes the DaemonSets' requests out of each offering's room.

@@ -45,7 +45,7 @@ func Solve(in Input) (Plan, error) {
 
 // workFor is the search budget, in steps. It grows with the pods, as the money at stake does.
 func workFor(demand []tenancy) int {
-	return 1_000_000 + 1500*min(lo.SumBy(demand, func(d tenancy) int { return d.count }), 50_000)
+	return 900_000 + 900*min(lo.SumBy(demand, func(d tenancy) int { return d.count }), 50_000)
 }
 
 // place returns an attempt in which every pod that has a lot also has a node.

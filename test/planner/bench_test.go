@@ -17,15 +17,15 @@ import (
 
 var traces = []struct {
 	workload, pool string
-	atMost         float64 // dollars an hour
+	floor, atMost  float64 // dollars an hour
 }{
-	{"services-100", "on-demand", 5.60},
-	{"services-1000", "on-demand", 64.5},
-	{"services-5000", "on-demand", 429},
-	{"services-20000", "on-demand", 2125},
-	{"services-100", "spot", 2.35},
-	{"services-1000", "spot", 25.6},
-	{"gpu-2000", "gpu", 1500},
+	{"services-100", "on-demand", 5.17, 5.60},
+	{"services-1000", "on-demand", 62.29, 64.5},
+	{"services-5000", "on-demand", 420.94, 429},
+	{"services-20000", "on-demand", 2087.4, 2125},
+	{"services-100", "spot", 1.93, 2.35},
+	{"services-1000", "spot", 23.27, 25.6},
+	{"gpu-2000", "gpu", 1277.4, 1500},
 }
 
 func loadTrace(t corpus.T, workload, pool string) planner.Input {
@@ -120,5 +120,10 @@ func BenchmarkScale(b *testing.B) {
 		for _, pods := range []int{20_000, 200_000} {
 			b.Run(fmt.Sprintf("%s-%d/ours", name, pods), func(b *testing.B) { benchOurs(b, shape.Generate(name, pods, 2, savedTypes(b))) })
 		}
+	}
+	for _, pods := range []int{2_000, 20_000} {
+		b.Run(fmt.Sprintf("one-per-node-%d/ours", pods), func(b *testing.B) {
+			benchOurs(b, inputOf(savedTypes(b), groups(shape.Group("w", pods, "1/2Gi", shape.Apart(shape.Host, "w", 0))), shape.GeneralPool("default", "on-demand")))
+		})
 	}
 }

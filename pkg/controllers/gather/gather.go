@@ -31,6 +31,7 @@ import (
 
 	"github.com/cluster-orch/cluster-orch/pkg/cloudprovider"
 	"github.com/cluster-orch/cluster-orch/pkg/fleet"
+	"github.com/cluster-orch/cluster-orch/pkg/planner"
 )
 
 // Source is where a cluster is read from.
@@ -80,7 +81,7 @@ func (s *Source) Held(ctx context.Context, c *fleet.Cluster) error {
 		}
 	}
 	c.PendingDaemons = stillUnbound(lo.Filter(unbound, func(pod *corev1.Pod, _ int) bool { return podutils.IsOwnedByDaemonSet(pod) }), c.Bound)
-	c.Pending = stillUnbound(lo.Filter(unbound, func(pod *corev1.Pod, _ int) bool { return podutils.IsProvisionable(pod) }), c.Bound)
+	c.Pending = stillUnbound(withUntried(lo.Filter(unbound, func(pod *corev1.Pod, _ int) bool { return podutils.IsProvisionable(pod) }), unbound), c.Bound)
 	return s.daemons(ctx, c)
 }
 
@@ -137,12 +138,25 @@ func (s *Source) pods(ctx context.Context, c *fleet.Cluster) error {
 		return fmt.Errorf("listing pods: %w", err)
 	}
 	c.Bound = lo.Filter(lo.ToSlicePtr(pods.Items), func(pod *corev1.Pod, _ int) bool { return podutils.IsScheduled(pod) })
-	c.Pending = stillUnbound(c.Pending, c.Bound)
+	c.Pending = stillUnbound(withUntried(c.Pending, lo.ToSlicePtr(pods.Items)), c.Bound)
 	c.Namespaces = lo.SliceToMap(namespaces.Items, func(ns corev1.Namespace) (string, map[string]string) { return ns.Name, ns.Labels })
 	if err := s.storage(ctx, c); err != nil {
 		return err
 	}
 	return s.daemons(ctx, c)
+}
+
+// withUntried adds the pods that the scheduler has not yet come to, if it has found no node
+// for one of their class. They will fare no better, and a whole rollout packs tighter than its pieces.
+func withUntried(pending, all []*corev1.Pod) []*corev1.Pod {
+	untried := lo.Filter(all, func(pod *corev1.Pod, _ int) bool {
+		return !podutils.IsScheduled(pod) && len(pod.Status.Conditions) == 0 && len(pod.Spec.SchedulingGates) == 0
+	})
+	if len(untried) == 0 {
+		return pending
+	}
+	refused := lo.Keyify(lo.Map(pending, func(pod *corev1.Pod, _ int) string { return planner.ClassOf(pod) }))
+	return append(pending, lo.Filter(untried, func(pod *corev1.Pod, _ int) bool { return lo.HasKey(refused, planner.ClassOf(pod)) })...)
 }
 
 func stillUnbound(pending, bound []*corev1.Pod) []*corev1.Pod {

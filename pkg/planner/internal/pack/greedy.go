@@ -109,6 +109,7 @@ func (s *search) construct(nodes []Node) []Node {
 			}
 			for s.tryBuy(node) {
 				nodes = append(nodes, node)
+				s.work += 10 + 6*len(node.Parts)
 			}
 			items = slices.DeleteFunc(items, func(i int) bool { return s.left[i] == 0 })
 		}
@@ -138,7 +139,10 @@ func (s *search) hopes(items []int, hope []float64) {
 // as items run out, so its last result is the bound for the next time.
 func (s *search) bestNode(items []int, hope []float64) (Node, bool) {
 	var best Node
-	var bestRatio float64
+	bestRatio, margin := 0.0, 1.001
+	if s.toll > 0 {
+		margin = 1 // items of lower rank then make only small differences
+	}
 	for {
 		o := 0
 		for i, h := range hope {
@@ -147,7 +151,7 @@ func (s *search) bestNode(items []int, hope []float64) (Node, bool) {
 			}
 		}
 		s.work += len(hope) / 4
-		if len(hope) == 0 || hope[o] <= bestRatio*1.001 {
+		if len(hope) == 0 || hope[o] <= bestRatio*margin {
 			break
 		}
 		parts := s.fill(o, items, -1)

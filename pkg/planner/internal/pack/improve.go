@@ -11,6 +11,9 @@ const (
 	sameOffer    = 0.3  // the chance of refilling an offer that was just given back
 )
 
+// closeEnough is the waste, as a share of the cost, at which the search stops early.
+const closeEnough = 0.003
+
 // repacker is the scratch space of search.improve.
 type repacker struct {
 	chosen []int // positions of the nodes being repacked
@@ -33,8 +36,8 @@ func (s *search) improve(nodes []Node, until int) []Node {
 	for _, n := range nodes {
 		waste += max(0, s.waste(n))
 	}
-	span := float64(until - s.work)
-	for s.work < until && waste > 1e-5 {
+	span, goodEnough := float64(until-s.work), cost-waste+max(closeEnough*cost, 1e-5)
+	for s.work < until && bestCost > goodEnough {
 		s.choose(r, nodes)
 		var before float64
 		for _, at := range r.chosen {
@@ -54,6 +57,7 @@ func (s *search) improve(nodes []Node, until int) []Node {
 			best, bestCost = nil, min(cost, bestCost)
 		} else if best == nil {
 			best = slices.Clone(nodes)
+			s.work += 2 * len(nodes)
 		}
 		slices.Sort(r.chosen)
 		for _, at := range slices.Backward(r.chosen) {

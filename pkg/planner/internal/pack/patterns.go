@@ -71,20 +71,29 @@ func (s *search) generate(start []Node, until int) []Node {
 		}
 	}
 	settle()
-	// An offer that was far from paying is asked less often.
-	rest := make([]int, len(s.offers))
-	for idle := 0; idle < 3 && s.work < until; idle++ {
+	// An offer that was far from paying is asked less often. Filling is greedy, so once it
+	// finds nothing new, it is started from other items and with the values shaken.
+	rest, exact := make([]int, len(s.offers)), make([]float64, len(s.items))
+	for idle, shaken := 0, false; idle < 30 && s.work < until; idle++ {
+		shaken = shaken || idle > 0
 		for o, offer := range s.offers {
-			if rest[o]--; (rest[o] > 0 && idle == 0) || s.work >= until {
+			if rest[o]--; rest[o] > 0 || s.work >= until {
 				continue
 			}
 			first := -1
-			if idle > 0 {
-				first = s.pick(len(items))
+			if copy(exact, s.value); shaken {
+				first = s.pick(len(items)+2) - 2
+				for i := range s.value {
+					s.value[i] *= 1 + 0.3*s.chance()
+				}
 			}
 			parts := s.fill(o, items, first)
+			copy(s.value, exact)
 			ratio := s.worth(parts) / offer.Price
-			if rest[o] = int(40 * (1 - ratio)); ratio > 1.001 {
+			if len(parts) > 0 || first < 0 {
+				rest[o] = int(30 * (1 - ratio))
+			}
+			if ratio > 1.0005 {
 				loads = append(loads, s.shrunk(Node{o, slices.Clone(parts)}))
 				if enter(len(loads) - 1) {
 					idle = -1

@@ -58,7 +58,7 @@ func (a outcome) beats(b outcome) bool {
 func (s *search) ration(consider func([]Node)) {
 	tolls := []float64{0}
 	if slices.ContainsFunc(s.problem.Items, func(it Item) bool { return it.Final }) {
-		tolls = []float64{0, 1, 100}
+		tolls = []float64{0, 1, 1e9}
 	}
 	values := slices.Clone(s.value)
 	for _, toll := range tolls {
