@@ -216,6 +216,10 @@ func (t *tender) tidy() {
 				removeTaint(t.edit(m.node), karpv1.DisruptedTaintKey)
 			}
 		}
+		// Karpenter copies a claim's annotations to its node.
+		if m.node.Annotations[v1alpha1.Replaces] != "" && m.claim.Annotations[v1alpha1.Replaces] == "" {
+			delete(t.edit(m.node).Annotations, v1alpha1.Replaces)
+		}
 		switch has := hasTaint(m.node, v1alpha1.AvoidTaint); {
 		case t.avoided[m] && !has:
 			node := t.edit(m.node)

@@ -1,0 +1,138 @@
+package simulation
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/samber/lo"
+
+	"github.com/cluster-orch/cluster-orch/pkg/apis/v1alpha1"
+	"github.com/cluster-orch/cluster-orch/pkg/cost"
+	"github.com/cluster-orch/cluster-orch/pkg/fleet"
+)
+
+// The controllers' own pace.
+const (
+	batchIdle, batchMost = time.Second, 10 * time.Second
+	passEvery            = 10 * time.Second
+)
+
+// autoscaler is the controllers' memory, all of which a restart loses.
+type autoscaler struct {
+	// back is when the controllers run again after a restart.
+	back   time.Time
+	prices cost.History
+	// batchOpened and batchCloses are zero while no pending pod is new.
+	batchOpened, batchCloses time.Time
+	launched, searched       time.Time
+	// repriced is set if offerings have changed since the last search.
+	repriced bool
+}
+
+func (a *autoscaler) trigger(now time.Time) {
+	a.batchOpened = lo.CoalesceOrEmpty(a.batchOpened, now)
+	a.batchCloses = lo.Earliest(now.Add(batchIdle), a.batchOpened.Add(batchMost))
+}
+
+// Restart stops the autoscaler at once, even between two writes, and starts a new one after a while.
+func (s *Simulation) Restart(downtime time.Duration) {
+	s.trace("the autoscaler restarts")
+	s.Restarts++
+	s.autoscaler = autoscaler{back: s.now.Add(max(downtime, tick)), prices: cost.History{}}
+}
+
+func (s *Simulation) down() bool { return s.now.Before(s.autoscaler.back) }
+
+// due is when a pass that last ran at some time runs again. The longer nothing has
+// changed, the more passes are skipped, since only the clock can alter their answer.
+func (s *Simulation) due(last time.Time) time.Time {
+	every := passEvery
+	switch quiet := s.now.Sub(s.changed); {
+	case s.autoscaler.repriced || quiet < 2*time.Minute:
+		return last.Add(every)
+	case quiet < 15*time.Minute:
+		every = time.Minute
+	default:
+		every = 5 * time.Minute
+	}
+	return last.Truncate(every).Add(every)
+}
+
+// control runs each controller that is due, and returns when the next one is.
+func (s *Simulation) control(ctx context.Context) time.Time {
+	a := &s.autoscaler
+	launchAt := func() time.Time { return lo.CoalesceOrEmpty(a.batchCloses, s.due(a.launched)) }
+	if !s.down() && !s.now.Before(launchAt()) {
+		a.launched, a.batchOpened, a.batchCloses = s.now, time.Time{}, time.Time{}
+		s.provision(ctx)
+	}
+	if !s.down() && s.steering() {
+		s.apply(fleet.Steer(s.held(), nil))
+	}
+	search := !s.now.Before(s.due(a.searched))
+	if !s.down() && (search || fleet.InMove(s.bare())) {
+		s.tend()
+	}
+	if !s.down() && search {
+		a.searched, a.repriced = s.now, false
+		s.search(ctx)
+	}
+	switch {
+	case s.down():
+		return a.back
+	case !s.steering() && !fleet.InMove(s.bare()):
+		return lo.Earliest(launchAt(), s.due(a.searched))
+	case s.now.Sub(s.changed) > 3*time.Second:
+		// Only deadlines are left to wait for, and any event still ends the wait at once.
+		return lo.Earliest(launchAt(), s.due(a.searched), s.now.Add(5*time.Second))
+	}
+	return s.now.Add(tick)
+}
+
+func (s *Simulation) steering() bool {
+	return slices.ContainsFunc(s.nodes, func(n *Node) bool {
+		return (n.Claim != nil && !n.deleted() && n.Claim.Annotations[v1alpha1.PromisedPods] != "") || (n.Object != nil && fleet.IsHeld(n.Object))
+	})
+}
+
+func (s *Simulation) provision(ctx context.Context) {
+	c := s.withPools(s.whole())
+	if len(c.Pending)+len(c.Leaving) == 0 {
+		return
+	}
+	l, err := fleet.Launch(ctx, c)
+	if err != nil {
+		s.violate("Launch failed: %v", err)
+		return
+	}
+	s.apply(l.Changes)
+}
+
+func (s *Simulation) tend() {
+	t, err := fleet.Tend(s.forMoves())
+	if err != nil {
+		s.violate("Tend failed: %v", err)
+		return
+	}
+	s.apply(t.Changes)
+}
+
+func (s *Simulation) search(ctx context.Context) {
+	c := s.withPools(s.forMoves())
+	if len(c.Claims) == 0 {
+		return
+	}
+	fleet.ObservePrices(s.autoscaler.prices, c)
+	c.Prices = s.autoscaler.prices
+	began := time.Now()
+	found, err := fleet.Consolidate(ctx, c)
+	took := time.Since(began)
+	s.Searches, s.SearchTime, s.LongestSearch = s.Searches+1, s.SearchTime+took, max(s.LongestSearch, took)
+	if err != nil {
+		s.violate("Consolidate failed: %v", err)
+		return
+	}
+	s.LastSearch = found
+	s.apply(found.Changes)
+}
