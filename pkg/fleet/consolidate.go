@@ -99,6 +99,12 @@ func Consolidate(ctx context.Context, c *Cluster) (Consolidation, error) {
 		}
 		due[reason][m.pool()] = append(due[reason][m.pool()], source)
 	}
+	// Room that has only just opened may be wanted again, so only nodes that must go may use it.
+	for node, m := range lo.Ternary(len(due[Drifted])+len(due[Aged]) == 0, s.members, nil) {
+		if m.claim != nil && s.nodePools[m.pool()] != nil && s.settledAt(m).After(s.Now) {
+			s.in.Nodes[node].Closed = true
+		}
+	}
 	s.removeEmpty(due[Empty])
 	err := s.rearrange(ctx, due)
 	return s.Consolidation, err

@@ -176,7 +176,7 @@ func (a *attempt) firstPlace(set pack.Set, r *rung) int {
 func (a *attempt) countHosts(r *rung, n int) {
 	for _, t := range r.matches {
 		if t.column == nil {
-			a.counts[t.index].total += n
+			*a.countsOf(t).total += n
 		}
 	}
 }
@@ -214,7 +214,7 @@ func (a *attempt) entangled(r *rung) (tallies []*tally) {
 	}
 	for _, t := range r.matches {
 		own := lo.CountBy(r.terms, func(term term) bool { return term.tally == t })
-		if t.column != nil && (a.readers[t.index] > own || lo.Sum(a.counts[t.index].repelling) > 0) {
+		if t.column != nil && (a.readers[t.index] > own || lo.Sum(a.countsOf(t).repelling) > 0) {
 			tallies = append(tallies, t)
 		}
 	}

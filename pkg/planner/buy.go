@@ -36,7 +36,7 @@ func (a *attempt) buy(work int) {
 		p.Work, p.Offers, p.Quotas = work, a.offers(), slices.Clone(a.quotaLeft)
 		for site := range a.holes.Between(0, a.siteCount()) {
 			node := site - len(a.offerings)
-			p.Offers[site] = pack.Offer{Price: 1e-9, Room: a.freeOn(node), Host: a.hosts[node], Scarce: true, Uses: []pack.Use{{Quota: len(p.Quotas), PerNode: 1}}}
+			p.Offers[site] = pack.Offer{Price: 1e-9, Room: a.freeOn(node), Host: a.host(node), Scarce: true, Uses: []pack.Use{{Quota: len(p.Quotas), PerNode: 1}}}
 			p.Quotas = append(p.Quotas, 1)
 		}
 		for _, n := range pack.Solve(p) {
@@ -147,6 +147,9 @@ func (a *attempt) launchable(set *pack.Set, start, end int) *pack.Set {
 		if o := &a.offerings[i]; slices.Min(o.room) >= 0 && o.shortOf(a.quotaLeft, 1) < 0 {
 			kept.Add(i)
 		}
+	}
+	if a.holes != nil {
+		return &kept // one of a kind
 	}
 	return a.intern(kept)
 }

@@ -102,27 +102,32 @@ func (s *state) vacate(node int, refund bool) {
 
 // holes picks the nodes to fill: those least worth emptying, until they have ample room. Scraps are passed over.
 func (mv *mover) holes(s *state, demand []tenancy) []int {
-	nodes := s.holesFor(demand, mv.keepers)
-	if len(nodes) <= maxHoles/2 {
-		return nodes
+	if len(mv.keepers) <= maxHoles {
+		return s.holesFor(demand, mv.keepers)
 	}
-	need := make(pack.Vector, len(mv.resources))
+	need, smallest := make(pack.Vector, len(mv.resources)), slices.Repeat(pack.Vector{plenty}, len(mv.resources))
 	for _, d := range demand {
+		for k, amount := range d.class.size {
+			smallest[k] = min(smallest[k], amount)
+		}
 		need.Add(d.class.size, d.count)
 	}
-	share := func(node int) float64 {
-		share := 1.0
-		for d, free := range s.freeOn(node)[:cpuIndex+2] {
-			share = min(share, float64(free+1)/float64(need[d]+1))
-		}
-		return share
-	}
+	takes := s.takesSome(demand)
 	var picked []int
 	var total float64
-	for _, least := range [...]float64{2.0 / maxHoles, 0} {
-		for _, node := range nodes {
-			if len(picked) < maxHoles && total < 3 && share(node) >= least && !slices.Contains(picked, node) {
-				picked, total = append(picked, node), total+share(node)
+	for _, span := range [...][2]float64{{2.0 / maxHoles, 2}, {0, 2.0 / maxHoles}} {
+		for _, node := range mv.keepers {
+			if !s.freeOn(node).Holds(smallest) {
+				continue
+			}
+			share := 1.0
+			for d, free := range s.freeOn(node)[:cpuIndex+2] {
+				share = min(share, float64(free+1)/float64(need[d]+1))
+			}
+			if share >= span[0] && share < span[1] && takes(node) {
+				if picked, total = append(picked, node), total+share; len(picked) == maxHoles || total >= 3 {
+					return picked
+				}
 			}
 		}
 	}

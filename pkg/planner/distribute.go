@@ -81,7 +81,7 @@ func (a *attempt) distribute(r *rung, tallies []*tally, nodes []int, n int) (pla
 			// Even out the spreads; otherwise go where followers can come too, and stay together.
 			score := [3]int{0, lo.CountBy(companions, func(sites pack.Set) bool { return !sites.Has(c.first) }), lo.Ternary(c.count > 0, 0, 1)}
 			for _, t := range balanced {
-				score[0] += a.counts[t.index].matched[t.column.domain[c.first]]
+				score[0] += a.countsOf(t).matched[t.column.domain[c.first]]
 			}
 			if best < 0 || slices.Compare(score[:], bestScore[:]) < 0 {
 				best, bestScore = i, score
@@ -146,7 +146,7 @@ func (a *attempt) leaveOpen(r *rung, cells []cell, domains [][]int32, n int) boo
 		return false
 	}
 	t := r.held[i]
-	c, column := &a.counts[t.tally.index], t.tally.column
+	c, column := a.countsOf(t.tally), t.tally.column
 	launchable := make([]bool, len(column.values))
 	for _, cell := range cells {
 		launchable[column.domain[cell.first]] = true

@@ -5,7 +5,7 @@ import "slices"
 // follow places up to n pods that need another pod on their host, and returns
 // how many. On new nodes each is tied into one unit with a pod that it can follow.
 func (a *attempt) follow(r *rung, t term, nodes []int, n int) (placed int) {
-	if t.self && a.counts[t.tally.index].total == 0 {
+	if t.self && *a.countsOf(t.tally).total == 0 {
 		// The first pod may go anywhere and all others must join it, so it needs the largest place.
 		if i := slices.IndexFunc(nodes, func(node int) bool { return a.roomOn(r, node) >= n }); i >= 0 {
 			a.seat(r, nodes[i], n)
@@ -22,7 +22,7 @@ func (a *attempt) follow(r *rung, t term, nodes []int, n int) (placed int) {
 		}
 		placed = 1
 	}
-	nodes = slices.DeleteFunc(nodes, func(node int) bool { return a.hosts[node].Count(t.tally.index) == 0 })
+	nodes = slices.DeleteFunc(nodes, func(node int) bool { return a.host(node).Count(t.tally.index) == 0 })
 	placed += a.seatAll(r, nodes, n-placed)
 	// One to each unit in turn, which keeps the units small and easy to pack.
 	for progress := true; progress; {

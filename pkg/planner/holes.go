@@ -13,10 +13,15 @@ const maxHoles = 64
 
 // holesFor keeps the nodes that have room for some pod of a demand.
 func (s *state) holesFor(demand []tenancy, nodes []int) []int {
+	takes := s.takesSome(demand)
+	return lo.Filter(nodes, func(node, _ int) bool { return takes(node) })
+}
+
+func (s *state) takesSome(demand []tenancy) func(node int) bool {
 	rungs := lo.Map(demand, func(d tenancy, _ int) *rung { return s.lastRung(d.class) })
-	return lo.Filter(nodes, func(node, _ int) bool {
+	return func(node int) bool {
 		return !s.closed.Has(node) && slices.ContainsFunc(rungs, func(r *rung) bool { return r.allowed.Has(s.nodeSite(node)) && s.roomOn(r, node) > 0 })
-	})
+	}
 }
 
 // lastRung holds only what kube-scheduler requires.

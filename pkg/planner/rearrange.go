@@ -189,6 +189,10 @@ func (mv *mover) commit(o option) {
 			}
 		}
 	}
+	for node, host := range mv.changedHosts {
+		mv.hosts[node] = host
+	}
+	clear(mv.changedHosts)
 	copy(mv.quotaLeft, a.quotaLeft)
 	mv.moves, mv.round.Slots, mv.round.Rolling = append(mv.moves, move), mv.round.Slots-len(o.sources), false
 }

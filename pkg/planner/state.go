@@ -1,6 +1,7 @@
 package planner
 
 import (
+	"maps"
 	"math"
 	"slices"
 
@@ -9,33 +10,47 @@ import (
 	"github.com/cluster-orch/cluster-orch/pkg/planner/internal/pack"
 )
 
-// state is what changes as pods are placed.
+// state is what changes as pods are placed. A search for moves copies it for
+// each try, so the large parts hold no pointers.
 type state struct {
 	*model
 	free      pack.Vector // of all nodes, one after another
-	hosts     []pack.Host // shared between copies, so replaced rather than changed
 	closed    pack.Set    // by node
 	quotaLeft []int64
-	counts    []counts // for each tally
+	figures   []int // of all tallies; see countsOf
+	// hosts is shared between copies. Each keeps its own changes in changedHosts.
+	hosts        []pack.Host
+	changedHosts map[int]pack.Host
 }
 
-// counts is a tally's figures. The slices are by domain, and nil for the hostname.
+// counts is a tally's figures. The slices are by domain, and empty for the hostname.
 type counts struct {
+	total   *int
 	matched []int
 	// repelling counts the pods that have the tally in a required anti-affinity.
 	repelling []int
-	total     int
+}
+
+func (s *state) countsOf(t *tally) counts {
+	own := s.figures[t.offset:]
+	return counts{&own[0], own[1 : 1+t.width], own[1+t.width : 1+2*t.width]}
+}
+
+func (s *state) host(node int) pack.Host {
+	if host, ok := s.changedHosts[node]; ok {
+		return host
+	}
+	return s.hosts[node]
 }
 
 func newState(m *model) *state {
 	s := &state{
-		model: m, hosts: make([]pack.Host, len(m.in.Nodes)), closed: pack.NewSet(len(m.in.Nodes)),
-		quotaLeft: lo.Map(m.quotas, func(q quota, _ int) int64 { return q.left }), counts: make([]counts, len(m.tallies)),
+		model: m, hosts: make([]pack.Host, len(m.in.Nodes)), changedHosts: map[int]pack.Host{}, closed: pack.NewSet(len(m.in.Nodes)),
+		quotaLeft: lo.Map(m.quotas, func(q quota, _ int) int64 { return q.left }),
 	}
-	for i, t := range m.tallies {
-		if t.column != nil {
-			s.counts[i] = counts{matched: make([]int, len(t.column.values)), repelling: make([]int, len(t.column.values))}
-		}
+	for _, t := range m.tallies {
+		t.offset, t.width = len(s.figures), len(lo.FromPtr(t.column).values)
+		s.figures = append(s.figures, make([]int, 1+2*t.width)...)
 	}
 	for n := range m.in.Nodes {
 		node := &m.in.Nodes[n]
@@ -69,11 +84,8 @@ func newState(m *model) *state {
 
 func (s *state) clone() *state {
 	c := *s
-	c.free, c.hosts, c.closed, c.quotaLeft = slices.Clone(s.free), slices.Clone(s.hosts), s.closed.Clone(), slices.Clone(s.quotaLeft)
-	c.counts = slices.Clone(s.counts)
-	for i := range c.counts {
-		c.counts[i].matched, c.counts[i].repelling = slices.Clone(c.counts[i].matched), slices.Clone(c.counts[i].repelling)
-	}
+	c.free, c.closed, c.quotaLeft = slices.Clone(s.free), s.closed.Clone(), slices.Clone(s.quotaLeft)
+	c.figures, c.changedHosts = slices.Clone(s.figures), maps.Clone(s.changedHosts)
 	return &c
 }
 
@@ -86,15 +98,15 @@ func (s *state) count(c *class, site, n int) {
 	for _, t := range c.matches {
 		switch {
 		case t.column == nil:
-			s.counts[t.index].total += n
+			*s.countsOf(t).total += n
 		case t.counted.Has(site) && t.column.domain[site] != 0:
-			s.counts[t.index].total += n
-			s.counts[t.index].matched[t.column.domain[site]] += n
+			*s.countsOf(t).total += n
+			s.countsOf(t).matched[t.column.domain[site]] += n
 		}
 	}
 	for _, t := range c.terms {
 		if t.kind == antiAffinity && !t.soft && t.tally.column != nil {
-			s.counts[t.tally.index].repelling[t.tally.column.domain[site]] += n
+			s.countsOf(t.tally).repelling[t.tally.column.domain[site]] += n
 		}
 	}
 }
@@ -104,7 +116,7 @@ func (s *state) roomOn(r *rung, node int) int {
 	if s.closed.Has(node) || !s.freeOn(node).Holds(r.size) {
 		return 0
 	}
-	return min(s.freeOn(node).Times(r.size), s.hosts[node].Allows(r.rules))
+	return min(s.freeOn(node).Times(r.size), s.host(node).Allows(r.rules))
 }
 
 // occupy puts pods on a node.
@@ -117,7 +129,7 @@ func (s *state) occupy(r *rung, node, n int) {
 func (s *state) fill(r *rung, node, n int) {
 	s.freeOn(node).Add(r.size, -n)
 	if len(r.placed) > 0 {
-		s.hosts[node] = slices.Clone(s.hosts[node]).With(r.placed, n)
+		s.changedHosts[node] = slices.Clone(s.host(node)).With(r.placed, n)
 	}
 }
 
@@ -169,13 +181,13 @@ func (s *state) objector(r *rung, domains [][]int32, site int) int {
 		if t.tally.column == nil {
 			continue
 		}
-		c, domain := &s.counts[t.tally.index], t.tally.column.domain[site]
+		c, domain := s.countsOf(t.tally), t.tally.column.domain[site]
 		var ok bool
 		switch t.kind {
 		case antiAffinity:
 			ok = c.matched[domain] == 0
 		case affinity:
-			ok = domain != 0 && (c.matched[domain] > 0 || (t.self && c.total == 0))
+			ok = domain != 0 && (c.matched[domain] > 0 || (t.self && *c.total == 0))
 		case spread:
 			ok = domain != 0 && c.matched[domain]+lo.Ternary(t.self, 1, 0)-least(t, c.matched, domains[i]) <= int(t.spread.MaxSkew)
 		}
@@ -184,7 +196,7 @@ func (s *state) objector(r *rung, domains [][]int32, site int) int {
 		}
 	}
 	for _, t := range r.matches {
-		if t.column != nil && t.column.domain[site] != 0 && s.counts[t.index].repelling[t.column.domain[site]] > 0 {
+		if t.column != nil && t.column.domain[site] != 0 && s.countsOf(t).repelling[t.column.domain[site]] > 0 {
 			return len(r.held)
 		}
 	}

@@ -23,6 +23,8 @@ type tally struct {
 	// counted holds the sites where a pod counts.
 	counted *pack.Set
 	classes []*class // those matched
+	// offset is where its figures start in a state, and width how many domains it has.
+	offset, width int
 }
 
 // term is a constraint of one class, with the tally that it reads.

@@ -127,7 +127,7 @@ func (s *state) reserve(trips []trip, order []int) *state {
 func (s *state) divert(spare *state, t *trip) bool {
 	node, ok := lo.Find(spare.nodesFor(t.rung), func(node int) bool {
 		term, follows := t.follows()
-		return s.allows(nil, t, s.nodeSite(node)) && (!follows || s.hosts[node].Count(term.tally.index) > 0)
+		return s.allows(nil, t, s.nodeSite(node)) && (!follows || s.host(node).Count(term.tally.index) > 0)
 	})
 	if ok {
 		spare.fill(t.rung, node, 1)
@@ -143,8 +143,8 @@ func (s *state) allows(trips []trip, t *trip, site int) bool {
 	}
 	s.count(t.class, t.from, -1)
 	defer s.count(t.class, t.from, 1)
-	if term, ok := t.follows(); ok && s.counts[term.tally.index].total > 0 {
-		arrived := site >= len(s.offerings) && s.hosts[site-len(s.offerings)].Count(term.tally.index) > 0
+	if term, ok := t.follows(); ok && *s.countsOf(term.tally).total > 0 {
+		arrived := site >= len(s.offerings) && s.host(site-len(s.offerings)).Count(term.tally.index) > 0
 		if !arrived && !slices.ContainsFunc(trips, func(o trip) bool { return o.done && o.to == site && slices.Contains(o.matches, term.tally) }) {
 			return false
 		}

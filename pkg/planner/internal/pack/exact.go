@@ -8,12 +8,12 @@ const maxSplits = 200_000
 // exact finds the optimum of a small problem by dynamic programming over the
 // sub-multisets of its units. Each node is priced as if it were the only one,
 // so the answer is given up if the nodes overdraw a spread or quota together.
-func (s *search) exact() ([]Node, bool) {
+func (s *search) exact(work int) ([]Node, bool) {
 	states, splits := 1, 1
 	stride := make([]int, len(s.items))
 	for i, n := range s.left {
 		stride[i], states, splits = states, states*(n+1), splits*((n+1)*(n+2)/2)
-		if n > 1000 || splits > maxSplits {
+		if n > 1000 || splits > min(maxSplits, 1000+work/4) {
 			return nil, false
 		}
 	}

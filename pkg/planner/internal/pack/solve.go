@@ -10,6 +10,9 @@ import (
 // answer does not depend on the machine.
 const workers = 2
 
+// shareable is the least work for which another search is worth starting.
+const shareable = 20_000
+
 // Solve returns the nodes to buy, dearest first. They hold all the items,
 // unless quotas or spreads have no room for some. The problem is not changed.
 func Solve(p *Problem) []Node {
@@ -20,9 +23,9 @@ func Solve(p *Problem) []Node {
 	if len(m.offers) == 0 {
 		return nil
 	}
-	nodes, ok := newSearch(m, 0).exact()
+	nodes, ok := newSearch(m, 0).exact(p.Work)
 	if !ok {
-		var results [workers]outcome
+		results := make([]outcome, min(workers, 1+p.Work/shareable))
 		var wg sync.WaitGroup
 		for w := range results {
 			wg.Go(func() { results[w] = newSearch(m, uint64(w)).run(p.Work, w) }) //nolint:gosec // w is small
