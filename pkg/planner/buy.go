@@ -186,7 +186,14 @@ func (a *attempt) record(n pack.Node, members [][]*lot) {
 }
 
 // floor is the least that the bought nodes' pods could cost, on any offering that one of them is allowed.
-func (a *attempt) floor() float64 {
+func (a *attempt) floor() float64 { return a.relaxed((*offering).hourly) }
+
+// fluidCost is the floor at the prices that plans compare.
+func (a *attempt) fluidCost() float64 {
+	return a.relaxed(func(o *offering) float64 { return o.price })
+}
+
+func (a *attempt) relaxed(price func(*offering) float64) float64 {
 	demand, allowed := make(pack.Vector, len(a.resources)), pack.NewSet(a.siteCount())
 	for _, n := range a.nodes {
 		demand.Add(n.load, 1)
@@ -196,11 +203,14 @@ func (a *attempt) floor() float64 {
 			allowed.Join(*part.allowed)
 		}
 	}
+	if a.useful != nil {
+		allowed.Keep(a.useful)
+	}
 	var offers []pack.Offer
 	var stock []int
 	for i := range allowed.Between(0, len(a.offerings)) {
 		if o := &a.offerings[i]; slices.Min(o.room) >= 0 {
-			offers = append(offers, pack.Offer{Price: o.hourly() + 1e-12, Room: o.room, Scarce: o.capacityType == karpv1.CapacityTypeReserved})
+			offers = append(offers, pack.Offer{Price: price(o) + 1e-12, Room: o.room, Scarce: o.capacityType == karpv1.CapacityTypeReserved})
 			stock = append(stock, o.source.ReservationCapacity)
 		}
 	}

@@ -11,17 +11,33 @@ import (
 	"github.com/cluster-orch/cluster-orch/pkg/planner/internal/pack"
 )
 
+// closerLook is the work spent on packing a promising set of sources.
+const closerLook = 200_000
+
 // choose returns the best set of sources that it finds in a neighbourhood: the
 // best of each alone and of each head of the list, improved one change at a time.
 func (mv *mover) choose(near []Source) (best option) {
 	most := lo.Ternary(mv.round.Rolling, MaxSources, mv.round.Slots)
 	tried := map[string]bool{}
+	var lead option // has the most gain, whether or not it may be made
 	try := func(sources []Source) (o option) {
 		slices.SortFunc(sources, func(a, b Source) int { return slices.Index(near, a) - slices.Index(near, b) })
 		if key := fmt.Sprint(lo.Map(sources, func(s Source, _ int) int { return s.Node })); len(sources) > 0 && len(sources) <= most && !tried[key] {
 			tried[key] = true
-			if o = mv.try(sources, 0); o.beats(best) {
+			o = mv.try(sources, 0)
+			// A closer look can only pack the new nodes better, so it is worth taking only if a perfect packing would win.
+			if o.attempt != nil && len(o.attempt.nodes) > 0 && o.against.Reason != NoPlace && !mv.round.Forced {
+				if hope := (option{sources, o.attempt, judge(o.attempt, o.attempt.fluidCost(), sources, mv.round, mv.rules)}); hope.beats(best) {
+					if closer := mv.try(sources, closerLook); closer.attempt != nil && closer.against.Reason != NoPlace && closer.gain > o.gain {
+						o = closer
+					}
+				}
+			}
+			if o.beats(best) {
 				best = o
+			}
+			if o.attempt != nil && o.against.Reason != NoPlace && (lead.attempt == nil || o.gain > lead.gain+1e-9) {
+				lead = o
 			}
 		}
 		return o
@@ -43,14 +59,14 @@ func (mv *mover) choose(near []Source) (best option) {
 	for k := 2; k <= len(movable); k++ {
 		try(slices.Clone(movable[:k]))
 	}
-	for before := -1.0; best.attempt != nil && best.gain > before; {
-		before = best.gain
-		current := best.sources
+	for before := 0.0; lead.gain > before; {
+		before = lead.gain
+		current := lead.sources
 		for _, s := range movable {
 			try(lo.Ternary(slices.Contains(current, s), lo.Without(current, s), append(slices.Clone(current), s)))
 		}
 		// Exchanges are many, so they wait until nothing simpler helps, and for small clusters.
-		for _, out := range lo.Ternary(best.gain == before && len(mv.in.Nodes) <= 4*MaxSources, current, nil) {
+		for _, out := range lo.Ternary(lead.gain == before && len(mv.in.Nodes) <= 4*MaxSources, current, nil) {
 			for _, in := range lo.Without(movable, current...) {
 				try(append(lo.Without(current, out), in))
 			}
@@ -72,14 +88,13 @@ func (mv *mover) try(sources []Source, work int) option {
 	for k, source := range sources {
 		s.vacate(source.Node, k < mv.round.Slots)
 	}
-	// The fewer the nodes, the more there is to gain from each and the fewer looks there are.
-	o.attempt = s.place(demand, s.nodeSites(mv.holes(s, demand)), cmp.Or(work, 2_000_000/max(len(mv.in.Nodes), 10)))
+	o.attempt = s.place(demand, s.nodeSites(mv.holes(s, demand)), work)
 	if missing := o.attempt.missing(); len(missing) > 0 {
 		pod := missing[0].class.Pod
 		o.against = Stay{NoPlace, fmt.Sprintf("pod %s/%s has no other place", pod.Namespace, pod.Name)}
 		return o
 	}
-	if o.verdict = judge(o.attempt, sources, mv.round, mv.rules); o.against.Reason == "" && !mv.round.Forced {
+	if o.verdict = judge(o.attempt, o.attempt.cost(), sources, mv.round, mv.rules); o.against.Reason == "" && !mv.round.Forced {
 		if pod := mv.rehearse(sources, o.attempt); pod != nil {
 			o.against = Stay{NoPlace, fmt.Sprintf("pod %s/%s could not start elsewhere until others had moved too", pod.Pod.Namespace, pod.Pod.Name)}
 		}

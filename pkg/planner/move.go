@@ -85,9 +85,9 @@ type verdict struct {
 	against Stay
 }
 
-// judge weighs emptying the sources against the attempt's new nodes.
-func judge(a *attempt, sources []Source, round Round, rules MoveRules) verdict {
-	before, after := lo.SumBy(sources, func(s Source) float64 { return s.HourlyCost }), a.cost()
+// judge weighs emptying the sources against the attempt's new nodes, which cost after.
+func judge(a *attempt, after float64, sources []Source, round Round, rules MoveRules) verdict {
+	before := lo.SumBy(sources, func(s Source) float64 { return s.HourlyCost })
 	saving := before - after
 	// Each source's part of the saving lasts as long as that source's horizon.
 	horizon := lo.SumBy(sources, func(s Source) float64 { return s.Horizon.Hours() * s.HourlyCost }) / max(before, 1e-12)

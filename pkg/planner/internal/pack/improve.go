@@ -79,7 +79,7 @@ func (s *search) improve(nodes []Node, until int) []Node {
 func (s *search) waste(n Node) float64 {
 	waste := s.offers[n.Offer].Price
 	for _, p := range n.Parts {
-		waste -= s.items[p.Item].size.worth(s.prices) * float64(p.Count)
+		waste -= s.items[p.Item].size.worth(s.fluid) * float64(p.Count)
 	}
 	s.work += 2 * len(n.Parts)
 	return waste

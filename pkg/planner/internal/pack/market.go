@@ -2,6 +2,7 @@ package pack
 
 import (
 	"cmp"
+	"math"
 	"slices"
 )
 
@@ -13,8 +14,12 @@ type market struct {
 	items   []item
 	spreads []Spread
 	demand  Vector
-	// prices value the resources, all above zero. bound is a set of prices that no offer beats.
-	prices, bound []float64
+	// bound is a set of prices that no offer beats, scarce ones included.
+	bound []float64
+	// fluid holds the prices of the relaxation, kept above zero. They change in steps
+	// as the mix of resources does, and the mix drifts as nodes are bought. smooth
+	// averages over nearby mixes, which gives a price to what could become the bottleneck.
+	fluid, smooth []float64
 }
 
 type item struct {
@@ -119,13 +124,23 @@ func usesNoMore(a, b []Use) bool {
 
 func (m *market) price() {
 	m.bound = Prices(m.offers, m.demand)
-	m.prices = Prices(plentiful(m.offers), m.demand)
-	// A resource in surplus has no price, but a node can still run out of it.
-	for d := range m.prices {
+	offers := plentiful(m.offers)
+	m.fluid = Prices(offers, m.demand)
+	m.smooth = slices.Clone(m.fluid)
+	for d := range m.demand {
+		tilted := slices.Clone(m.demand)
+		tilted[d] += min(tilted[d], math.MaxInt64-tilted[d])
+		for k, price := range Prices(offers, tilted) {
+			m.smooth[k] += price
+		}
+	}
+	for d := range m.fluid {
+		// A resource in surplus has no price, but a node can still run out of it.
 		var price, room float64
 		for _, o := range m.offers {
 			price, room = price+o.Price, room+float64(o.Room[d])
 		}
-		m.prices[d] += 1e-3 * price / max(room, 1)
+		least := 1e-3 * price / max(room, 1)
+		m.fluid[d], m.smooth[d] = m.fluid[d]+least, m.smooth[d]/float64(1+len(m.smooth))+least
 	}
 }

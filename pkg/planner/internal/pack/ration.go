@@ -28,7 +28,7 @@ func (s *search) judge(nodes []Node) outcome {
 			continue
 		}
 		out.missing = append(out.missing, make([]float64, max(0, it.Rank+1-len(out.missing)))...)
-		elsewhere := 1.5 * it.Size.worth(s.prices)
+		elsewhere := 1.5 * it.Size.worth(s.fluid)
 		if it.Final {
 			elsewhere = 1e6 * float64(it.Size[0])
 		}

@@ -10,6 +10,8 @@ type search struct {
 	*market
 	random *rand.PCG
 	work   int // steps taken
+	// prices value the resources: the market's fluid or smooth ones.
+	prices []float64
 
 	left       []int   // units of each item
 	spreadLeft [][]int // by spread and domain
@@ -24,9 +26,9 @@ type search struct {
 	host   Host
 }
 
-func newSearch(m *market, seed uint64) *search {
+func newSearch(m *market, worker int) *search {
 	s := &search{
-		market: m, random: rand.NewPCG(seed, 1),
+		market: m, random: rand.NewPCG(uint64(worker), 1), prices: [...][]float64{m.smooth, m.fluid}[worker], //nolint:gosec // worker is 0 or 1
 		left: make([]int, len(m.items)), value: make([]float64, len(m.items)),
 		spreadLeft: make([][]int, len(m.spreads)), load: make(Vector, len(m.demand)),
 	}

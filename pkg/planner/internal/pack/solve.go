@@ -28,7 +28,7 @@ func Solve(p *Problem) []Node {
 		results := make([]outcome, min(workers, 1+p.Work/shareable))
 		var wg sync.WaitGroup
 		for w := range results {
-			wg.Go(func() { results[w] = newSearch(m, uint64(w)).run(p.Work, w) }) //nolint:gosec // w is small
+			wg.Go(func() { results[w] = newSearch(m, w).run(p.Work, w) })
 		}
 		wg.Wait()
 		best := results[0]
