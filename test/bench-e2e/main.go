@@ -29,6 +29,7 @@ type settings struct {
 	workload, pools, catalog, run, dir, bin string
 	bootTime, podStartTime, quiet, limit    time.Duration
 	skipSettle, shrink, parallel            bool
+	swings                                  int
 }
 
 // configuration is one contender.
@@ -62,6 +63,7 @@ func main() {
 	flag.DurationVar(&s.limit, "limit", time.Hour, "longest that one phase may take")
 	flag.BoolVar(&s.skipSettle, "skip-settle", false, "stop once all pods are bound")
 	flag.BoolVar(&s.shrink, "shrink", false, "then scale every second Deployment to a third, and settle again")
+	flag.IntVar(&s.swings, "swing", 0, "instead of settling, run this many cycles of five minutes shrunk and five at full size")
 	flag.BoolVar(&s.parallel, "parallel", false, "launch one run after another, then let all settle at once")
 	flag.Parse()
 
@@ -84,6 +86,9 @@ func compare(s settings) error {
 	}
 	if s.shrink && s.skipSettle {
 		return errors.New("-shrink needs the settling that -skip-settle leaves out")
+	}
+	if s.swings < 0 || s.swings > 0 && (s.shrink || s.skipSettle) {
+		return errors.New("-swing takes a positive number of cycles, and goes with neither -shrink nor -skip-settle")
 	}
 	var runs []*run
 	for pool := range strings.SplitSeq(s.pools, ",") {

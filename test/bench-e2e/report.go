@@ -18,6 +18,7 @@ import (
 type result struct {
 	launched        *launch
 	settled, shrunk *rest
+	swung           *swinging
 }
 
 // launch is the cluster when its pods are first bound.
@@ -64,6 +65,7 @@ func report(out io.Writer, runs []*run) error {
 	}
 	reportRest(table, "Settled", runs, func(r *run) (*rest, float64) { return r.settled, r.workload.floor })
 	reportRest(table, "Shrunk and settled", runs, func(r *run) (*rest, float64) { return r.shrunk, r.workload.shrunkFloor })
+	reportSwings(table, runs)
 	return table.Flush()
 }
 

@@ -82,18 +82,29 @@ func (r *run) finish(ctx context.Context) (err error) {
 			return err
 		}
 	}
+	if r.swings > 0 {
+		r.swung, err = r.swing(ctx)
+		return err
+	}
 	if r.settled, err = r.settle(ctx); err != nil || !r.shrink {
 		return err
 	}
-	for key, replicas := range r.workload.shrunk {
+	if err := r.scale(ctx, r.workload.shrunk); err != nil {
+		return err
+	}
+	r.shrunk, err = r.settle(ctx)
+	return err
+}
+
+func (r *run) scale(ctx context.Context, to map[types.NamespacedName]int) error {
+	for key, replicas := range to {
 		d := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name}}
 		patch := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"spec":{"replicas":%d}}`, replicas))
 		if err := r.sandbox.Client.Patch(ctx, d, patch); err != nil {
 			return err
 		}
 	}
-	r.shrunk, err = r.settle(ctx)
-	return err
+	return nil
 }
 
 func (r *run) launch(ctx context.Context) (*launch, error) {

@@ -20,13 +20,13 @@ type workload struct {
 	catalog *catalog.Catalog
 	// pool is the manifest of the NodePools, if they have one of their own.
 	pool string
-	// shrunk holds the Deployments that the second phase scales, with their new replicas.
-	shrunk             map[types.NamespacedName]int
+	// shrunk holds the Deployments that the second phase scales, with their new replicas, and full with their own.
+	shrunk, full       map[types.NamespacedName]int
 	floor, shrunkFloor float64
 }
 
 func loadWorkload(ctx context.Context, s settings, pool string) (*workload, error) {
-	w := &workload{pool: pool, catalog: catalog.BuiltIn(), shrunk: map[types.NamespacedName]int{}}
+	w := &workload{pool: pool, catalog: catalog.BuiltIn(), shrunk: map[types.NamespacedName]int{}, full: map[types.NamespacedName]int{}}
 	var err error
 	if s.catalog != "" {
 		if w.catalog, err = catalog.Load(s.catalog); err != nil {
@@ -49,7 +49,8 @@ func loadWorkload(ctx context.Context, s settings, pool string) (*workload, erro
 		}
 		if deployments++; deployments%2 == 1 {
 			in.Groups[i].Count = (group.Count + 2) / 3
-			w.shrunk[types.NamespacedName{Namespace: namespace, Name: name}] = in.Groups[i].Count
+			key := types.NamespacedName{Namespace: namespace, Name: name}
+			w.full[key], w.shrunk[key] = group.Count, in.Groups[i].Count
 		}
 	}
 	w.shrunkFloor, err = floor(in)
