@@ -9,9 +9,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
-	"time"
 
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	"github.com/samber/lo"
@@ -206,26 +204,9 @@ func madeUpZoneID(region string, index int) string {
 	return fmt.Sprintf("%s-az%d", short.Replace(region), index+1)
 }
 
-func (c *Catalog) setSpot(reply spotReply) error {
-	c.Spot = map[string]map[string]float64{}
-	newest := map[[2]string]time.Time{}
-	for _, row := range reply.SpotPriceHistory {
-		if !strings.HasPrefix(string(row.ProductDescription), "Linux/UNIX") {
-			continue
-		}
-		name, zone, at := string(row.InstanceType), lo.FromPtr(row.AvailabilityZone), lo.FromPtr(row.Timestamp)
-		price, err := strconv.ParseFloat(lo.FromPtr(row.SpotPrice), 64)
-		if err != nil || !(price > 0 && price < 1e9) {
-			return fmt.Errorf("%s: %q in %q costs %q; give a price above zero", spotFile, name, zone, lo.FromPtr(row.SpotPrice))
-		}
-		if seen, ok := newest[[2]string{name, zone}]; ok && !at.After(seen) {
-			continue
-		}
-		newest[[2]string{name, zone}] = at
-		if c.Spot[name] == nil {
-			c.Spot[name] = map[string]float64{}
-		}
-		c.Spot[name][zone] = price
+func (c *Catalog) setSpot(reply spotReply) (err error) {
+	if c.Spot, err = newestSpotPrices(reply.SpotPriceHistory); err != nil {
+		return fmt.Errorf("%s: %w", spotFile, err)
 	}
 	return nil
 }

@@ -8,7 +8,6 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
-	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
@@ -62,11 +61,9 @@ func fetch(ctx context.Context, config aws.Config) (*replies, error) {
 			r.offerings.InstanceTypeOfferings = append(r.offerings.InstanceTypeOfferings, page.InstanceTypeOfferings...)
 		})
 	})
-	g.Go(func() error {
-		input := &ec2.DescribeSpotPriceHistoryInput{ProductDescriptions: []string{"Linux/UNIX", "Linux/UNIX (Amazon VPC)"}, StartTime: new(time.Now())}
-		return eachPage(ctx, ec2.NewDescribeSpotPriceHistoryPaginator(api, input), func(page *ec2.DescribeSpotPriceHistoryOutput) {
-			r.spot.SpotPriceHistory = append(r.spot.SpotPriceHistory, page.SpotPriceHistory...)
-		})
+	g.Go(func() (err error) {
+		r.spot.SpotPriceHistory, err = fetchSpotRows(ctx, api)
+		return err
 	})
 	g.Go(func() error {
 		input := &ec2.DescribeCapacityReservationsInput{Filters: []ec2types.Filter{{Name: new("state"), Values: []string{"active"}}}}

@@ -28,6 +28,8 @@ type CloudProvider struct {
 	cloudprovider.CloudProvider
 	// WithoutOverlays is the same provider, as Karpenter's NodeOverlay controller needs it.
 	WithoutOverlays cloudprovider.CloudProvider
+	// SpotPrices must be registered as a controller, or the AWS provider's prices stand.
+	SpotPrices *SpotPrices
 
 	op           *awsoperator.Operator
 	attachLimits *attachLimits
@@ -35,13 +37,14 @@ type CloudProvider struct {
 
 // New builds the CloudProvider from the AWS provider's operator. It starts nothing.
 func New(op *awsoperator.Operator) *CloudProvider {
+	prices := &SpotPrices{ec2: op.EC2API}
 	aws := metrics.Decorate(awscloudprovider.New(
-		op.InstanceTypesProvider, &instances{Provider: op.InstanceProvider, recorder: op.EventRecorder},
+		repriced{op.InstanceTypesProvider, prices}, &instances{Provider: op.InstanceProvider, recorder: op.EventRecorder},
 		op.EventRecorder, op.GetClient(), op.AMIProvider, op.SecurityGroupProvider, op.CapacityReservationProvider,
 		op.PlacementGroupProvider, op.InstanceTypeStore, op.CABundle,
 	))
 	return &CloudProvider{
-		CloudProvider: overlay.Decorate(aws, op.GetClient(), op.InstanceTypeStore), WithoutOverlays: aws,
+		CloudProvider: overlay.Decorate(aws, op.GetClient(), op.InstanceTypeStore), WithoutOverlays: aws, SpotPrices: prices,
 		op: op, attachLimits: newAttachLimits(op.EC2API),
 	}
 }

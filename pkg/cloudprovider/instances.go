@@ -62,6 +62,6 @@ func withinPrice(claim *karpv1.NodeClaim, instanceTypes []*cloudprovider.Instanc
 		if len(kept) == 0 && len(allowed) > 0 && requirements.HasMinValues() {
 			kept = cloudprovider.Offerings{allowed.Cheapest()}
 		}
-		return &cloudprovider.InstanceType{Name: it.Name, Requirements: it.Requirements, Offerings: kept, Capacity: it.Capacity, Overhead: it.Overhead}, len(kept) > 0
+		return withOfferings(it, kept), len(kept) > 0
 	})
 }
