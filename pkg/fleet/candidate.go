@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/karpenter/pkg/controllers/provisioning"
 	disruptionutils "sigs.k8s.io/karpenter/pkg/utils/disruption"
 
+	"github.com/cluster-orch/cluster-orch/pkg/apis/v1alpha1"
 	"github.com/cluster-orch/cluster-orch/pkg/cost"
 	"github.com/cluster-orch/cluster-orch/pkg/planner"
 )
@@ -25,7 +26,8 @@ const (
 	turnTime = 10 * time.Minute
 )
 
-// classify says why a node should be emptied, or else why it stays.
+// classify says why a node should be emptied, or else why it stays. With a reason,
+// the Stay is what holds up a more pressing one, if anything does.
 func (v *view) classify(m *member) (Reason, Stay) {
 	np := v.nodePools[m.pool()]
 	_, retry := m.retry()
@@ -44,7 +46,7 @@ func (v *view) classify(m *member) (Reason, Stay) {
 	var first Stay
 	for _, reason := range [...]Reason{Empty, Drifted, Aged, Underutilized} {
 		if why, applies := v.obstacle(m, np, reason); applies && why.Reason == "" {
-			return reason, Stay{}
+			return reason, first
 		} else if applies {
 			first = lo.CoalesceOrEmpty(first, why)
 		}
@@ -59,7 +61,7 @@ func (v *view) obstacle(m *member, np *karpv1.NodePool, reason Reason) (why Stay
 		return Stay{}, false
 	}
 	switch d := np.Spec.Disruption; {
-	case reason.forced():
+	case reason.forced(), empty && m.claim.Annotations[v1alpha1.Unused] != "":
 	case d.ConsolidateAfter.Duration == nil:
 		return Stay{Reason: Policy, Message: "consolidateAfter is Never"}, true
 	case !empty && d.ConsolidationPolicy == karpv1.ConsolidationPolicyWhenEmpty:
@@ -153,7 +155,7 @@ func (v *view) source(m *member, node int) (planner.Source, bool) {
 	if life := lo.FromPtr(m.claim.Spec.ExpireAfter.Duration); life > 0 {
 		horizon = min(horizon, m.claim.CreationTimestamp.Add(life).Sub(v.Now))
 	}
-	return planner.Source{Node: node, HourlyCost: low + v.Risks[m.offering()], Disruption: v.Settings.EvictionCost * m.weight(), Horizon: max(horizon, time.Minute)}, ok
+	return planner.Source{Node: node, HourlyCost: low, Disruption: v.Settings.EvictionCost * m.weight(), Horizon: max(horizon, time.Minute)}, ok
 }
 
 // balanced returns the test of consolidationPolicy Balanced: a move's share of the

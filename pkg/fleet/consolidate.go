@@ -65,12 +65,14 @@ type search struct {
 	members []*member // by node of in
 	// started counts this search's sources by NodePool.
 	started map[string]int
+	// heldUp says why a node that is drifted or aged is only considered for a saving. That matters more than why none was found.
+	heldUp map[*member]Stay
 }
 
 // Consolidate looks at every node and starts the moves that are due or that pay.
 // [Tend] carries them out. The context only bounds the time that Karpenter's scheduler may take.
 func Consolidate(ctx context.Context, c *Cluster) (Consolidation, error) {
-	s := &search{view: newView(c), started: map[string]int{}}
+	s := &search{view: newView(c), started: map[string]int{}, heldUp: map[*member]Stay{}}
 	s.Stays = map[string]Stay{}
 	if err := s.seatPending(); err != nil {
 		return Consolidation{}, err
@@ -97,6 +99,7 @@ func Consolidate(ctx context.Context, c *Cluster) (Consolidation, error) {
 			s.Stays[m.claim.Name] = why
 			continue
 		}
+		s.heldUp[m] = why
 		due[reason][m.pool()] = append(due[reason][m.pool()], source)
 	}
 	// Room that has only just opened may be wanted again, so only nodes that must go may use it.
@@ -107,6 +110,7 @@ func Consolidate(ctx context.Context, c *Cluster) (Consolidation, error) {
 	}
 	s.removeEmpty(due[Empty])
 	err := s.rearrange(ctx, due)
+	s.keepShortfalls()
 	return s.Consolidation, err
 }
 
@@ -145,7 +149,8 @@ func (s *search) slots(pool string, reason Reason) (slots int, idle bool) {
 
 func (s *search) stay(sources []planner.Source, why Stay) {
 	for _, source := range sources {
-		s.Stays[s.members[source.Node].claim.Name] = why
+		m := s.members[source.Node]
+		s.Stays[m.claim.Name] = cmp.Or(s.heldUp[m], why)
 	}
 }
 

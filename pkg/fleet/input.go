@@ -1,7 +1,6 @@
 package fleet
 
 import (
-	"maps"
 	"slices"
 	"strings"
 
@@ -65,18 +64,30 @@ func (v *view) inputAsIs(pods []*corev1.Pod) (in planner.Input, members []*membe
 func (v *view) groups(pods []*corev1.Pod) []planner.Group {
 	return lo.Map(pods, func(pod *corev1.Pod, _ int) planner.Group {
 		storage := v.Storage[pod.UID]
-		return planner.Group{Pod: pod, Count: 1, VolumeTopology: storage.Topology, Volumes: storage.Volumes}
+		return planner.Group{Pod: pod, Count: 1, VolumeTopology: storage.Topology, Volumes: storage.Volumes, Fixed: podutils.IsOwnedByNode(pod) || isDetached(pod)}
 	})
 }
 
-// staying holds the pods that count against a node's room. One that is terminating is as good as gone.
+// staying holds the pods that a node has or is promised, less those that are terminating.
 func (m *member) staying() []*corev1.Pod {
 	return append(lo.Filter(m.pods, func(pod *corev1.Pod, _ int) bool { return podutils.IsActive(pod) }), m.promised...)
 }
 
+// stopping describes the terminating pods. They keep their room until they are gone, but no selector counts them.
+func (v *view) stopping(m *member) []planner.Group {
+	return lo.FilterMap(m.pods, func(pod *corev1.Pod, _ int) (planner.Group, bool) {
+		if pod.DeletionTimestamp == nil || pod.DeletionTimestamp.Sub(v.Now).Abs() < v.patience {
+			return planner.Group{}, false
+		}
+		bare := *pod
+		bare.Labels, bare.Spec.Affinity, bare.Spec.TopologySpreadConstraints = nil, nil, nil
+		return planner.Group{Pod: &bare, Count: 1, Volumes: v.Storage[pod.UID].Volumes, Fixed: true}, true
+	})
+}
+
 // plannerNode describes a member as it will be once it has started.
 func (v *view) plannerNode(m *member) planner.Node {
-	n := planner.Node{Name: m.name(), Pods: v.groups(m.staying()), Taints: m.lastingTaints(), AttachLimits: v.AttachLimits[m.name()]}
+	n := planner.Node{Name: m.name(), Pods: append(v.groups(m.staying()), v.stopping(m)...), Taints: m.lastingTaints(), AttachLimits: v.AttachLimits[m.name()]}
 	if m.node != nil {
 		n.Labels, n.Capacity, n.Allocatable = m.node.Labels, m.node.Status.Capacity, m.node.Status.Allocatable
 		n.Closed = (m.node.Spec.Unschedulable && !m.cordonedByUs()) || hasTaint(m.node, karpv1.DisruptedTaintKey)
@@ -150,42 +161,4 @@ func IsSteeringTaint(t corev1.Taint) bool {
 
 func (m *member) isStartupTaint(t corev1.Taint) bool {
 	return scheduling.IsKnownEphemeralTaint(&t) || slices.ContainsFunc(m.claim.Spec.StartupTaints, func(s corev1.Taint) bool { return s.MatchTaint(&t) })
-}
-
-// asObserved lowers each instance type's allocatable to what the pool's newest
-// node of that type reports, so that a type that turned out too small for a pod is not bought again.
-func (v *view) asObserved(pool planner.Pool) planner.Pool {
-	newest := map[string]*member{}
-	for _, m := range v.members {
-		if m.claim == nil || !m.registered() || m.claim.Labels[karpv1.NodePoolLabelKey] != pool.NodePool.Name || m.drifted() {
-			continue
-		}
-		name := m.claim.Labels[corev1.LabelInstanceTypeStable]
-		if other := newest[name]; other == nil || other.claim.CreationTimestamp.Before(&m.claim.CreationTimestamp) {
-			newest[name] = m
-		}
-	}
-	pool.InstanceTypes = lo.Map(pool.InstanceTypes, func(it *cloudprovider.InstanceType, _ int) *cloudprovider.InstanceType {
-		m := newest[it.Name]
-		if m == nil {
-			return it
-		}
-		for _, name := range [...]corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory, corev1.ResourcePods} {
-			missing, reported := it.Allocatable()[name].DeepCopy(), m.node.Status.Allocatable[name]
-			if missing.Sub(reported); missing.Sign() > 0 && !reported.IsZero() {
-				overhead := *it.Overhead
-				overhead.SystemReserved = corev1.ResourceList{}
-				maps.Copy(overhead.SystemReserved, it.Overhead.SystemReserved)
-				missing.Add(overhead.SystemReserved[name])
-				overhead.SystemReserved[name] = missing
-				smaller := &cloudprovider.InstanceType{Name: it.Name, Requirements: it.Requirements, Offerings: it.Offerings, Capacity: it.Capacity, Overhead: &overhead}
-				if it.IsCapacityOverlayApplied() {
-					smaller.ApplyCapacityOverlay(nil)
-				}
-				it = smaller
-			}
-		}
-		return it
-	})
-	return pool
 }

@@ -73,11 +73,11 @@ func InMove(c *Cluster) bool {
 // cluster, so a new leader carries on where the last one stopped. It needs no Pools.
 func Tend(c *Cluster) (Tending, error) {
 	t := &tender{view: newView(c), avoided: map[*member]bool{}}
-	t.tendDetached(&t.Changes)
 	landed := t.landed()
 	for _, mv := range t.moves {
 		t.review(mv, landed)
 	}
+	t.tendDetached(&t.Changes)
 	t.giveTurns()
 	var err error
 	if t.keepAvoiding = !landed; landed {
@@ -135,7 +135,9 @@ func (m *member) routed(pod *corev1.Pod) bool {
 	return lo.SomeBy(lo.Values(m.record.Routes), func(keys []string) bool { return slices.Contains(keys, podKey(pod)) })
 }
 
-func (mv *move) ready() bool { return lo.EveryBy(lo.Values(mv.replacements), (*member).ready) }
+func (mv *move) ready() bool {
+	return lo.EveryBy(lo.Values(mv.replacements), func(m *member) bool { return m.ready() && !m.held() })
+}
 
 // AwaitsEviction reports whether a pod must be evicted before its node is deleted.
 // Pods that tolerate the taint could come straight back, so they stop with the node.
@@ -198,7 +200,10 @@ func (t *tender) write(mv *move) {
 		} else if _, protected := t.protected(m, Empty); !m.initialized() && !m.hasPromise() && len(m.movable()) == 0 && !protected {
 			t.Delete = append(t.Delete, m.claim)
 		} else {
-			t.annotate(m.claim, v1alpha1.Replaces, "") // if it is empty, it goes as any empty node does
+			t.annotate(m.claim, v1alpha1.Replaces, "")
+			if len(m.movable()) == 0 && m.claim.Status.LastPodEventTime.IsZero() {
+				t.annotate(m.claim, v1alpha1.Unused, "true") // the next search removes it, within the budget for empty nodes
+			}
 		}
 	}
 }
@@ -215,6 +220,9 @@ func (t *tender) tidy() {
 			if m.draining() {
 				removeTaint(t.edit(m.node), karpv1.DisruptedTaintKey)
 			}
+		}
+		if len(m.movable()) > 0 {
+			t.annotate(m.claim, v1alpha1.Unused, "")
 		}
 		// Karpenter copies a claim's annotations to its node.
 		if m.node.Annotations[v1alpha1.Replaces] != "" && m.claim.Annotations[v1alpha1.Replaces] == "" {

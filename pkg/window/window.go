@@ -57,6 +57,14 @@ func (s Span) on(midnight time.Time) (from, until time.Time) {
 	if !until.After(from) { // the clocks skipped all of it
 		until = from.Add(end - s.Start)
 	}
+	// If the clocks go back to before the start while it is open, it opens on their second pass instead.
+	if _, change := from.ZoneBounds(); !change.IsZero() && change.Before(until) {
+		_, before := from.Zone()
+		_, after := change.Zone()
+		if again := from.Add(time.Duration(before-after) * time.Second); again.After(change) {
+			from = again
+		}
+	}
 	return from, until
 }
 
@@ -65,6 +73,10 @@ func (s Span) reaches(reading time.Time) time.Time {
 	for t := reading.Add(-24 * time.Hour).In(s.Zone); ; {
 		_, offset := t.Zone()
 		_, change := t.ZoneBounds()
+		// On the last day of a leap year that the zone's table does not reach, Go gives a bound that is already past.
+		if !change.IsZero() && !change.After(t) {
+			change = t.Add(time.Hour)
+		}
 		at := reading.Add(-time.Duration(offset) * time.Second)
 		if at.Before(t) {
 			return t

@@ -2,12 +2,15 @@ package moves_test
 
 import (
 	"os"
+	"slices"
 	"testing"
 	"time"
 
 	"github.com/samber/lo"
+	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/cluster-orch/cluster-orch/internal/corpus"
+	"github.com/cluster-orch/cluster-orch/internal/shape"
 	"github.com/cluster-orch/cluster-orch/pkg/planner"
 	"github.com/cluster-orch/cluster-orch/pkg/simulation"
 	"github.com/cluster-orch/cluster-orch/pkg/snapshot"
@@ -81,4 +84,25 @@ func reportMoves(b *testing.B, s *simulation.Simulation) {
 	b.ReportMetric(float64(lo.CountBy(s.Moves, func(m *simulation.Move) bool { return m.ExtraLaunch })), "moves-with-extra-launch")
 	b.ReportMetric(s.SearchTime.Seconds()/float64(s.Searches), "s/search")
 	b.ReportMetric(s.LongestSearch.Seconds(), "s/longest-search")
+}
+
+// BenchmarkThousandNodes is SCALE-2: 1,000 full nodes each lose three of their seven pods.
+func BenchmarkThousandNodes(b *testing.B) {
+	for b.Loop() {
+		s, pool := newSimulation(1, monday), shape.NodePool("default", only("m6i.2xlarge"))
+		pool.Spec.Disruption.Budgets = []karpv1.Budget{{Nodes: "10%"}}
+		s.AddPool(planner.Pool{NodePool: pool, InstanceTypes: savedTypes(b)})
+		w := s.Add(simulation.Deployment, shape.Pod("app", "1/2Gi"), 0)
+		for range 1000 {
+			lo.Must(s.AddNode(simulation.Given{InstanceType: "m6i.2xlarge", Age: time.Hour, Pods: slices.Repeat([]*simulation.Workload{w}, 4)}))
+		}
+		s.RunUntil(b.Context(), 2*time.Hour, func() bool { return s.HourlyCost() <= 224.64+1e-6 })
+		b.ReportMetric(s.Now().Sub(monday).Minutes(), "minutes")
+		s.Settle(b.Context(), 3*time.Minute, monday.Add(2*time.Hour).Sub(s.Now()))
+		if s.HourlyCost() > 224.64+1e-6 || len(s.Violations) > 0 {
+			b.Errorf("the cost is %.2f after two hours; %v", s.HourlyCost(), s.Violations)
+		}
+		b.ReportMetric(s.HourlyCost(), "$/h")
+		reportMoves(b, s)
+	}
 }

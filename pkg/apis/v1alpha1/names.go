@@ -1,4 +1,3 @@
-// Package v1alpha1 holds Cluster Orchestrator's API: the names that it reads and writes on Kubernetes objects.
 package v1alpha1
 
 // Group is the API group, and the prefix of every annotation and taint.
@@ -27,6 +26,9 @@ const (
 	// PromisedPods lists the pod classes that the node is for, as "<class>=<count>,...".
 	// It is removed when the node is released.
 	PromisedPods = Group + "/promised-pods"
+	// Shortfalls is on one NodeClaim of a NodePool. It gives, in JSON, the allocatable of each
+	// instance type whose nodes turned out smaller than predicted.
+	Shortfalls = Group + "/shortfalls"
 )
 
 // Marks on a Node that is held for its pods.
@@ -45,6 +47,8 @@ const (
 	Move = Group + "/move"
 	// Replaces is on each NodeClaim that a move launched, as "<move>/<number>".
 	Replaces = Group + "/replaces"
+	// Unused is on a replacement whose move ended before it got a pod. It is removed without waiting for consolidateAfter.
+	Unused = Group + "/unused"
 	// MoveRetry is on a NodeClaim whose move failed, as "<failures> <earliest next try>".
 	MoveRetry = Group + "/move-retry"
 	// AvoidTaint, with the effect PreferNoSchedule, turns recreated pods away from a node while a move steers them to another.

@@ -1,0 +1,365 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.20.1
+  name: clusterorchestratorconfigs.cluster-orch.io
+spec:
+  group: cluster-orch.io
+  names:
+    kind: ClusterOrchestratorConfig
+    listKind: ClusterOrchestratorConfigList
+    plural: clusterorchestratorconfigs
+    shortNames:
+    - orchconfig
+    singular: clusterorchestratorconfig
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Valid")].status
+      name: Valid
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Consolidation")].reason
+      name: Consolidation
+      type: string
+    - jsonPath: .spec.replacementSchedule.windowType
+      name: Schedule
+      type: string
+    - jsonPath: .status.nextOpening
+      name: Next Opening
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: ClusterOrchestratorConfig holds the settings of a whole cluster.
+          Without one, the defaults apply.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            default: {}
+            description: ConfigSpec is the settings. Changes apply within seconds.
+            properties:
+              binpacking:
+                default: {}
+                description: Binpacking says when pods are moved to save money.
+                properties:
+                  disruption:
+                    description: Disruption applies on top of every NodePool's own.
+                      The stricter of the two wins.
+                    properties:
+                      budgets:
+                        description: Budgets are added to those of each NodePool,
+                          and count its nodes alone.
+                        items:
+                          description: Budget limits how many of a NodePool's nodes
+                            are disrupted at once.
+                          properties:
+                            duration:
+                              description: Duration is how long it then stays in force,
+                                such as "8h".
+                              pattern: ^([0-9]{1,6}[hm]){1,2}$
+                              type: string
+                            nodes:
+                              description: Nodes is a number such as "2", or a percentage
+                                such as "10%", which is rounded up.
+                              pattern: ^((100|[0-9]{1,2})%|[0-9]{1,9})$
+                              type: string
+                            reasons:
+                              description: Reasons defaults to all three. Replacing
+                                a node for its age counts as Drifted.
+                              items:
+                                enum:
+                                - Drifted
+                                - Underutilized
+                                - Empty
+                                type: string
+                              minItems: 1
+                              type: array
+                              x-kubernetes-list-type: set
+                            schedule:
+                              description: Schedule is when the budget comes into
+                                force, as a cron expression in UTC. Without one it
+                                always is.
+                              pattern: ^(@(hourly|midnight|daily|weekly|monthly|annually|yearly)|\S+(
+                                +\S+){4})$
+                              type: string
+                          required:
+                          - nodes
+                          type: object
+                          x-kubernetes-validations:
+                          - message: set schedule and duration together, or neither
+                            rule: has(self.schedule) == has(self.duration)
+                        maxItems: 50
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      criteria:
+                        description: Criteria is a consolidationPolicy. WhenEmpty
+                          is the strictest, then Balanced.
+                        enum:
+                        - WhenEmpty
+                        - Balanced
+                        - WhenEmptyOrUnderutilized
+                        type: string
+                      delay:
+                        description: Delay is a consolidateAfter, such as "10m".
+                        pattern: ^([0-9]{1,6}[hms]){1,3}$
+                        type: string
+                    type: object
+                  enableSpotToSpot:
+                    default: true
+                    description: EnableSpotToSpot lets cheaper spot nodes replace
+                      spot nodes.
+                    type: boolean
+                  evictionCost:
+                    default: "0.005"
+                    description: EvictionCost is what evicting an ordinary pod is
+                      taken to cost, in dollars. A higher one means fewer moves.
+                    pattern: ^[0-9]{1,6}(\.[0-9]{1,9})?$
+                    type: string
+                  minSavingPercent:
+                    default: 3
+                    description: MinSavingPercent is the least that a move must save,
+                      as a share of the cost of the nodes that it removes.
+                    format: int32
+                    maximum: 100
+                    minimum: 0
+                    type: integer
+                  minSpotSavingPercent:
+                    default: 15
+                    description: MinSpotSavingPercent is the least that a move from
+                      spot nodes to new spot nodes must save.
+                    format: int32
+                    maximum: 100
+                    minimum: 0
+                    type: integer
+                  surgeSingleReplicas:
+                    default: false
+                    description: |-
+                      SurgeSingleReplicas starts the new pod of a one-replica Deployment, and waits until it is
+                      Ready, before the old one goes. The pod annotation cluster-orch.io/surge overrides it.
+                    type: boolean
+                type: object
+              disabled:
+                default: false
+                description: Disabled pauses every voluntary action and calls off
+                  the moves under way. Nodes are still launched for pending pods.
+                type: boolean
+              dryRun:
+                default: false
+                description: DryRun reports moves as events and metrics, and makes
+                  none. Nodes are still launched for pending pods.
+                type: boolean
+              nodePreferences:
+                default: {}
+                description: NodePreferences bounds the age of nodes and the size
+                  of NodePools.
+                properties:
+                  nodePoolLimits:
+                    additionalProperties:
+                      anyOf:
+                      - type: integer
+                      - type: string
+                      pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                      x-kubernetes-int-or-string: true
+                    description: NodePoolLimits caps each NodePool, for every resource
+                      that it has no limit of its own on.
+                    type: object
+                  ttl:
+                    default: Never
+                    description: TTL is the age at which a node is replaced gracefully,
+                      under the Drifted budget. A NodePool's expireAfter still applies.
+                    maxLength: 21
+                    pattern: ^(Never|([0-9]{1,6}[hms]){1,3})$
+                    type: string
+                    x-kubernetes-validations:
+                    - message: write Never, or a duration of at least 10m
+                      rule: self == 'Never' || duration(self) >= duration('10m')
+                type: object
+              replacementSchedule:
+                default:
+                  windowType: Always
+                description: ReplacementSchedule says when moves may start. Empty
+                  nodes never wait for it.
+                properties:
+                  appliesTo:
+                    default: {}
+                    description: AppliesTo picks the moves that wait for the schedule.
+                      The others may start at any time.
+                    properties:
+                      age:
+                        default: false
+                        description: Age covers replacing nodes at their ttl, or ahead
+                          of expireAfter.
+                        type: boolean
+                      consolidation:
+                        default: true
+                        description: Consolidation covers moves that save money, spot-to-spot
+                          included.
+                        type: boolean
+                      drift:
+                        default: false
+                        description: Drift covers replacing drifted nodes.
+                        type: boolean
+                    type: object
+                  windowType:
+                    default: Always
+                    description: WindowType is Always, Never, or Custom for the times
+                      in windows.
+                    enum:
+                    - Always
+                    - Never
+                    - Custom
+                    type: string
+                  windows:
+                    description: Windows are the times at which a Custom schedule
+                      is open.
+                    items:
+                      description: Window is a span of local time on some days of
+                        the week.
+                      properties:
+                        days:
+                          description: Days are those on which the window opens.
+                          items:
+                            enum:
+                            - SUN
+                            - MON
+                            - TUE
+                            - WED
+                            - THU
+                            - FRI
+                            - SAT
+                            type: string
+                          minItems: 1
+                          type: array
+                          x-kubernetes-list-type: set
+                        endTime:
+                          default: "24:00"
+                          description: EndTime is HH:MM, and is excluded. At or before
+                            startTime, it is on the next day.
+                          pattern: ^(([01][0-9]|2[0-3]):[0-5][0-9]|24:00)$
+                          type: string
+                        startTime:
+                          default: "00:00"
+                          description: StartTime is HH:MM, and is included.
+                          pattern: ^([01][0-9]|2[0-3]):[0-5][0-9]$
+                          type: string
+                        timeZone:
+                          description: TimeZone is an IANA name such as "Europe/Berlin".
+                            An unknown one closes the whole schedule.
+                          maxLength: 64
+                          minLength: 1
+                          type: string
+                      required:
+                      - days
+                      - timeZone
+                      type: object
+                    maxItems: 20
+                    minItems: 1
+                    type: array
+                    x-kubernetes-list-type: atomic
+                type: object
+                x-kubernetes-validations:
+                - message: windowType Custom needs at least one entry in windows
+                  rule: self.windowType != 'Custom' || has(self.windows)
+                - message: windows have no effect while windowType is Always; set
+                    it to Custom
+                  rule: self.windowType != 'Always' || !has(self.windows)
+            type: object
+          status:
+            description: ConfigStatus is what the autoscaler makes of the settings.
+            properties:
+              conditions:
+                description: Conditions has one for each feature, which is True while
+                  it is active, and Valid and NodePoolsValid.
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              nextOpening:
+                description: NextOpening is when the replacement schedule next goes
+                  from closed to open, if it ever does.
+                format: date-time
+                type: string
+            type: object
+        type: object
+        x-kubernetes-validations:
+        - message: a cluster has one ClusterOrchestratorConfig; name it default
+          rule: self.metadata.name == 'default'
+    served: true
+    storage: true
+    subresources:
+      status: {}
