@@ -14,10 +14,12 @@ import (
 	"sigs.k8s.io/karpenter/pkg/controllers/disruption"
 	karpprovisioning "sigs.k8s.io/karpenter/pkg/controllers/provisioning"
 	"sigs.k8s.io/karpenter/pkg/controllers/state"
+	"sigs.k8s.io/karpenter/pkg/events"
 	"sigs.k8s.io/karpenter/pkg/operator/options"
 
 	"github.com/cluster-orch/cluster-orch/pkg/cloudprovider"
 	"github.com/cluster-orch/cluster-orch/pkg/controllers/apply"
+	"github.com/cluster-orch/cluster-orch/pkg/controllers/config"
 	"github.com/cluster-orch/cluster-orch/pkg/controllers/gather"
 	"github.com/cluster-orch/cluster-orch/pkg/controllers/moves"
 	"github.com/cluster-orch/cluster-orch/pkg/controllers/provisioning"
@@ -29,12 +31,12 @@ import (
 func New(ctx context.Context, op *awsoperator.Operator, provider *cloudprovider.CloudProvider) []controller.Controller {
 	awsv1.CapacityReservationsEnabled = options.FromContext(ctx).FeatureGates.ReservedCapacity
 	source := &gather.Source{
-		Client: op.GetClient(), Clock: op.Clock, Recorder: op.EventRecorder, Provider: provider,
-		State: state.NewCluster(op.Clock, op.GetClient(), provider),
+		Client: op.GetClient(), Live: op.GetAPIReader(), Clock: op.Clock, Recorder: op.EventRecorder, Provider: provider,
+		State: state.NewCluster(op.Clock, op.GetClient(), provider), Interruptions: &gather.Interruptions{Recorder: op.EventRecorder, Clock: op.Clock},
 	}
 	var all []controller.Controller
 	var queue *disruption.Queue
-	for _, c := range karpenter(ctx, op, provider, source.State) {
+	for _, c := range karpenter(ctx, op, provider, source.State, source.Interruptions) {
 		switch c := c.(type) {
 		case *karpprovisioning.Provisioner:
 			source.Provisioner = c // its loop never runs, but it lists pending pods and creates NodeClaims
@@ -49,21 +51,21 @@ func New(ctx context.Context, op *awsoperator.Operator, provider *cloudprovider.
 	// Static NodePools are not planned, so Karpenter goes on replacing their drifted nodes.
 	if options.FromContext(ctx).FeatureGates.StaticCapacity {
 		all = append(all, queue, disruption.NewController(op.Clock, op.GetClient(), source.Provisioner, provider, op.EventRecorder, source.State, queue, nil,
-			disruption.WithMethods(disruption.NewStaticDrift(source.State, source.Provisioner, provider))))
+			disruption.WithMethods(moves.Gated{Method: disruption.NewStaticDrift(source.State, source.Provisioner, provider), Source: source})))
 	}
 	writer := func() *apply.Writer {
 		return &apply.Writer{Client: op.GetClient(), Live: op.GetAPIReader(), Recorder: op.EventRecorder, Provisioner: source.Provisioner}
 	}
-	return append(all, provisioning.NewController(source, writer()), steering.NewController(source, writer()), moves.NewController(source, writer()))
+	return append(all, provider.SpotPrices, provisioning.NewController(source, writer()), steering.NewController(source, writer()), moves.NewController(source, writer()), config.NewController(source))
 }
 
 // karpenter returns the controllers of stock Karpenter on AWS, built on our CloudProvider.
-func karpenter(ctx context.Context, op *awsoperator.Operator, provider *cloudprovider.CloudProvider, cluster *state.Cluster) []controller.Controller {
+func karpenter(ctx context.Context, op *awsoperator.Operator, provider *cloudprovider.CloudProvider, cluster *state.Cluster, awsEvents events.Recorder) []controller.Controller {
 	kube := op.GetClient()
 	core := karpcontrollers.NewControllers(ctx, op.Manager, op.Clock, kube, op.EventRecorder, provider, provider.WithoutOverlays, cluster, op.InstanceTypeStore,
 		karpcontrollers.WithRegistrationHook(registrationhooks.NewPlacementGroupRegistrationHook(op.InstanceProvider)),
 		karpcontrollers.WithRegistrationHook(steering.Hook{Client: kube, Clock: op.Clock}))
-	return append(core, awscontrollers.NewControllers(ctx, op.Manager, op.Config, op.Clock, op.EC2API, kube, op.EventRecorder,
+	return append(core, awscontrollers.NewControllers(ctx, op.Manager, op.Config, op.Clock, op.EC2API, kube, awsEvents,
 		op.UnavailableOfferingsCache, op.SSMCache, op.ValidationCache, op.RecreationCache, provider,
 		op.SubnetProvider, op.SecurityGroupProvider, op.InstanceProfileProvider, op.InstanceProvider, op.PricingProvider, op.AMIProvider,
 		op.LaunchTemplateProvider, op.VersionProvider, op.InstanceTypesProvider, op.CapacityReservationProvider, op.PlacementGroupProvider,

@@ -129,7 +129,7 @@ var _ = It("keeps or replaces each of Karpenter's controllers on purpose", func(
 	provider := cloudprovider.New(op)
 
 	crmetrics.Registry = prometheus.NewRegistry() // each construction registers the same metrics
-	Expect(typeNames(karpenter(ctx, op, provider, state.NewCluster(op.Clock, op.GetClient(), provider)))).To(ConsistOf(slices.Concat(kept, replaced)))
+	Expect(typeNames(karpenter(ctx, op, provider, state.NewCluster(op.Clock, op.GetClient(), provider), op.EventRecorder))).To(ConsistOf(slices.Concat(kept, replaced)))
 	crmetrics.Registry = prometheus.NewRegistry()
 	Expect(typeNames(New(ctx, op, provider))).To(ConsistOf(kept))
 })

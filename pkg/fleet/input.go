@@ -96,6 +96,7 @@ func (v *view) plannerNode(m *member) planner.Node {
 		n.Closed = n.Closed || nodeutils.GetCondition(m.node, corev1.NodeReady).Status != corev1.ConditionTrue
 		return n
 	}
+	n.Starting = true
 	n.Labels = lo.Assign(m.claim.Labels, n.Labels, map[string]string{karpv1.NodeRegisteredLabelKey: "true", karpv1.NodeInitializedLabelKey: "true"})
 	n.Capacity, n.Allocatable = expected(n.Capacity, m.claim.Status.Capacity), expected(n.Allocatable, m.claim.Status.Allocatable)
 	// Karpenter's scheduler alone knows which pods a claim with devices is for.

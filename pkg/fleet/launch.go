@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
@@ -43,6 +44,7 @@ type Seat struct {
 // The context only bounds the time that Karpenter's scheduler may take.
 func Launch(ctx context.Context, c *Cluster) (Launching, error) {
 	v := newView(c)
+	v.patience = 35 * time.Second // the usual grace period, which is over before a new node could start
 	l := Launching{Unplaced: map[*corev1.Pod]error{}}
 	seated := map[*member][]*corev1.Pod{}
 	if len(v.unpromised) > 0 {

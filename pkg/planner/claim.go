@@ -163,7 +163,7 @@ func (a *attempt) reason(n bought, requests pack.Vector, others int) string {
 // AsNode returns the claim as an unlaunched node, to plan around it. groups are
 // those of the input that the claim was planned for.
 func (c Claim) AsNode(name string, groups []Group) Node {
-	n := Node{Name: name, Labels: c.Labels, Allocatable: c.Allocatable, Unlaunched: true, Taints: c.Taints}
+	n := Node{Name: name, Labels: c.Labels, Allocatable: c.Allocatable, Starting: true, Unlaunched: true, Taints: c.Taints}
 	for _, it := range c.Alternatives {
 		if it.Name == c.InstanceType {
 			n.Capacity = it.Capacity

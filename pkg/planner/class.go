@@ -32,6 +32,9 @@ type class struct {
 	unmodelled string
 }
 
+// moves reports whether the pods need another place when their node goes.
+func (c *class) moves() bool { return !c.daemon && !c.Fixed }
+
 // buildClasses sorts the input's pods into classes.
 func (m *model) buildClasses() {
 	k := keyer{labels: selectedLabels(m.in)}

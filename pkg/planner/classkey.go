@@ -71,6 +71,7 @@ func (k *keyer) key(g *Group) []byte {
 	if pod.Spec.Priority != nil {
 		k.number(int64(*pod.Spec.Priority))
 	}
+	k.flag(g.Fixed)
 	k.flag(pod.Spec.HostNetwork)
 	k.flag(podutils.HasDRARequirements(pod))
 	return k.buffer

@@ -57,7 +57,10 @@ func (m *model) narrow() {
 		add(&stage, nil)
 	}
 	for _, c := range m.classes {
-		for _, r := range lo.TernaryF(c.daemon, func() []*rung { return nil }, func() []*rung { return m.ladder(c) }) {
+		if !c.moves() {
+			continue
+		}
+		for _, r := range m.ladder(c) {
 			add(r.allowed, nil)
 		}
 	}

@@ -67,6 +67,8 @@ type Group struct {
 	VolumeTopology []scheduling.Requirements
 	// Volumes counts the volumes that each pod attaches, by CSI driver.
 	Volumes map[string]int
+	// Fixed pods take room on a Node but need no other place if it goes, such as those that are terminating.
+	Fixed bool
 }
 
 // Node is a running or launching node.
@@ -84,6 +86,8 @@ type Node struct {
 	AttachLimits map[string]int
 	// Closed nodes take no more pods, but their pods count for spread and affinity.
 	Closed bool
+	// Starting nodes may not have all their labels yet.
+	Starting bool
 	// Unlaunched nodes have no instance yet, so the free addresses and the
 	// capacity reservation that they will use are still listed as free.
 	Unlaunched bool

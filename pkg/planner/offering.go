@@ -54,8 +54,12 @@ var accelerators = []corev1.ResourceName{"nvidia.com/gpu", "amd.com/gpu", "aws.a
 
 func isExotic(it *cloudprovider.InstanceType) bool {
 	size, _ := onlyValue(it.Requirements[instanceSizeLabel])
-	return strings.Contains(size, "metal") || slices.ContainsFunc(accelerators, func(name corev1.ResourceName) bool {
-		q := it.Capacity[name]
+	return strings.Contains(size, "metal") || accelerated(it.Capacity)
+}
+
+func accelerated(capacity corev1.ResourceList) bool {
+	return slices.ContainsFunc(accelerators, func(name corev1.ResourceName) bool {
+		q := capacity[name]
 		return !q.IsZero()
 	})
 }
@@ -206,21 +210,4 @@ func (o *offering) reservation() string {
 	}
 	id, _ := onlyValue(o.source.Requirements[cloudprovider.ReservationIDLabel])
 	return id
-}
-
-// subtractDaemons takes the DaemonSets' requests out of each offering's room.
-func (m *model) subtractDaemons() {
-	dims := len(m.resources)
-	rooms := make(pack.Vector, len(m.offerings)*dims)
-	for i := range m.offerings {
-		o := &m.offerings[i]
-		o.room = rooms[i*dims : (i+1)*dims]
-		copy(o.room, o.empty)
-	}
-	for _, d := range m.daemons {
-		m.daemonSites = append(m.daemonSites, m.required(d.Group).Keep(m.tolerated(d.Pod, true)))
-		for i := range m.daemonSites[len(m.daemonSites)-1].Between(0, len(m.offerings)) {
-			m.offerings[i].room.Add(d.size, -1)
-		}
-	}
 }

@@ -100,7 +100,7 @@ func (mv *mover) demandOf(sources []Source) (demand []tenancy) {
 	at := map[*class]int{}
 	for _, s := range sources {
 		for _, t := range mv.residents[s.Node] {
-			if t.class.daemon {
+			if !t.class.moves() {
 				continue
 			}
 			if _, ok := at[t.class]; !ok {
@@ -172,7 +172,7 @@ func (mv *mover) commit(o option) {
 		delete(mv.stays, s.Node)
 		mv.vacate(s.Node, false)
 		for i, t := range mv.residents[s.Node] {
-			if !t.class.daemon {
+			if t.class.moves() {
 				waiting[t.class], move.Groups = append(waiting[t.class], Share{len(move.Groups), t.count}), append(move.Groups, mv.in.Nodes[s.Node].Pods[i])
 			}
 		}

@@ -92,6 +92,15 @@ var _ = Describe("Constraints", func() {
 		Expect(claim.Requirements.Get(shape.Zone).Values()).To(ConsistOf(zoneB))
 	})
 
+	It("keeps room for a DaemonSet whose label the NodePool's nodes get only later", func() {
+		in := m6i(shape.Group("web", 1, "1500m/1Gi"))
+		in.Daemons = []*corev1.Pod{shape.Daemon("agent", "1/1Gi", shape.On("feature", "found"))}
+		Expect(solveAll(in).Claims[0].InstanceType).To(Equal("m6i.large"))
+		in.Nodes = []planner.Node{node("old", zoneA, 2)}
+		in.Nodes[0].Labels[karpv1.NodePoolLabelKey], in.Nodes[0].Labels["feature"] = "default", "found"
+		Expect(lo.Must(planner.Solve(in)).Claims[0].InstanceType).To(Equal("m6i.xlarge"))
+	})
+
 	It("adds overhead to pod-level requests", func() {
 		g := shape.Group("web", 1, "100m/100Mi")
 		g.Pod.Spec.Resources = &corev1.ResourceRequirements{Requests: corev1.ResourceList{"cpu": resource.MustParse("1800m")}}

@@ -36,16 +36,21 @@ import (
 
 // Source is where a cluster is read from.
 type Source struct {
-	Client   client.Client
-	Clock    clock.Clock
-	Recorder events.Recorder
-	Provider *cloudprovider.CloudProvider
+	// Client reads from caches, and Live from the API server.
+	Client        client.Client
+	Live          client.Reader
+	Clock         clock.Clock
+	Recorder      events.Recorder
+	Provider      *cloudprovider.CloudProvider
+	Interruptions *Interruptions
 	// State and Provisioner are Karpenter's.
 	State       *state.Cluster
 	Provisioner *provisioning.Provisioner
+
+	config lastConfig
 }
 
-// Nodes reads the nodes and NodeClaims.
+// Nodes reads the nodes, the NodeClaims and the settings.
 func (s *Source) Nodes(ctx context.Context) (*fleet.Cluster, error) {
 	claims, err := nodeclaimutils.ListManaged(ctx, s.Client, s.Provider, client.UnsafeDisableDeepCopy)
 	var nodes corev1.NodeList
@@ -54,7 +59,7 @@ func (s *Source) Nodes(ctx context.Context) (*fleet.Cluster, error) {
 	}
 	settings := options.FromContext(ctx)
 	return &fleet.Cluster{
-		Now: s.Clock.Now(), Claims: claims, Nodes: lo.ToSlicePtr(nodes.Items), Settings: fleet.DefaultSettings(),
+		Now: s.Clock.Now(), Claims: claims, Nodes: lo.ToSlicePtr(nodes.Items), Settings: s.Config(ctx).Settings,
 		IgnorePreferences: settings.PreferencePolicy == options.PreferencePolicyIgnore,
 		RelaxMinValues:    settings.MinValuesPolicy == options.MinValuesPolicyBestEffort,
 	}, nil
@@ -201,5 +206,6 @@ func (s *Source) pools(ctx context.Context, c *fleet.Cluster) error {
 			log.FromContext(ctx).Error(err, "planning without a NodePool", "NodePool", np.Name)
 		}
 	}
+	c.Risks = s.Interruptions.Risks(c.Pools)
 	return nil
 }

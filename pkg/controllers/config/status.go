@@ -1,0 +1,104 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/samber/lo"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/cluster-orch/cluster-orch/pkg/apis/v1alpha1"
+	"github.com/cluster-orch/cluster-orch/pkg/cost"
+	"github.com/cluster-orch/cluster-orch/pkg/fleet"
+	"github.com/cluster-orch/cluster-orch/pkg/window"
+)
+
+// longestMessage keeps a condition readable, and far below the API server's limit.
+const longestMessage = 2000
+
+// obstacle is why a condition is False. The zero value is none.
+type obstacle struct{ reason, message string }
+
+func when(holds bool, reason, message string) obstacle {
+	return lo.Ternary(holds, obstacle{reason, message}, obstacle{})
+}
+
+// StatusOf returns the status that a config should have now. Conditions that do not change keep their times.
+func StatusOf(config *v1alpha1.ClusterOrchestratorConfig, nodePools []*karpv1.NodePool, now time.Time) v1alpha1.ConfigStatus {
+	status := v1alpha1.ConfigStatus{Conditions: slices.Clone(config.Status.Conditions)}
+	set := func(conditionType, reason, message string, obstacles ...obstacle) {
+		first := cmp.Or(obstacles...)
+		meta.SetStatusCondition(&status.Conditions, metav1.Condition{
+			Type: conditionType, Status: lo.Ternary(first == obstacle{}, metav1.ConditionTrue, metav1.ConditionFalse),
+			Reason: cmp.Or(first.reason, reason), Message: lo.Ellipsis(cmp.Or(first.message, message), longestMessage),
+			ObservedGeneration: config.Generation, LastTransitionTime: metav1.NewTime(now),
+		})
+	}
+	s, mistakes := fleet.SettingsOf(config.Spec)
+	schedule, badSchedule := fleet.ScheduleOf(config.Spec.ReplacementSchedule)
+	status.NextOpening = nextOpening(schedule, now)
+	closed := func(w window.Schedule) obstacle {
+		switch opens, _, ok := w.Next(now); {
+		case w.Restricted && badSchedule != nil:
+			return obstacle{"InvalidSchedule", badSchedule.Error()}
+		case !ok:
+			return obstacle{"WindowClosed", "The replacement schedule is never open"}
+		default:
+			return when(opens.After(now), "WindowClosed", "The replacement schedule next opens at "+opens.Format(time.RFC3339))
+		}
+	}
+	paused := cmp.Or(when(s.Disabled, "Disabled", "spec.disabled is true"), when(s.DryRun, "DryRun", "spec.dryRun is true, so moves are only reported"))
+	onlyEmpty := when(s.Policy == karpv1.ConsolidationPolicyWhenEmpty, "WhenEmpty", "spec.binpacking.disruption.criteria is WhenEmpty")
+	ignored := ignoredAnnotations(nodePools)
+
+	set(v1alpha1.ConditionValid, "Valid", "Every setting is in use", when(mistakes != nil, "InvalidSetting", fmt.Sprint(mistakes)))
+	set(v1alpha1.ConditionNodePoolsValid, "Valid", "Every "+v1alpha1.Group+" annotation of a NodePool is in use",
+		when(len(ignored) > 0, "InvalidAnnotation", strings.Join(ignored, "\n")))
+	set(v1alpha1.ConditionEmptyNodeRemoval, "Active", "Empty nodes are removed, as their NodePools allow", paused)
+	set(v1alpha1.ConditionConsolidation, "Active", fmt.Sprintf("Pods are moved for a saving of at least %.0f%%, as their NodePools allow", 100*s.MinSaving),
+		paused, onlyEmpty, closed(s.ConsolidationWindow))
+	set(v1alpha1.ConditionSpotToSpot, "Active", fmt.Sprintf("Spot nodes are replaced by others for a saving of at least %.0f%%", 100*max(s.MinSaving, s.MinSpotSaving)),
+		when(!s.SpotToSpot, "Off", "spec.binpacking.enableSpotToSpot is false"), paused, onlyEmpty, closed(s.ConsolidationWindow))
+	set(v1alpha1.ConditionDriftReplacement, "Active", "Drifted nodes are replaced", paused, closed(s.DriftWindow))
+	set(v1alpha1.ConditionAgeReplacement, "Active", "Nodes are replaced ahead of expireAfter"+lo.Ternary(s.MaxAge > 0, ", or at the age of "+config.Spec.NodePreferences.TTL, ""),
+		paused, closed(s.AgeWindow))
+	set(v1alpha1.ConditionSurge, "Active", "A one-replica Deployment's new pod is Ready before the old one goes",
+		when(!s.Surge, "Off", "spec.binpacking.surgeSingleReplicas is false, so only pods annotated "+v1alpha1.Surge+" surge"), paused)
+	return status
+}
+
+// nextOpening looks past the window that is open, and those that follow it without a gap.
+func nextOpening(schedule window.Schedule, now time.Time) *metav1.Time {
+	for t := now; t.Before(now.AddDate(0, 0, 8)); {
+		opens, closes, ok := schedule.Next(t)
+		if !ok {
+			break
+		}
+		if opens.After(t) {
+			return new(metav1.NewTime(opens))
+		}
+		t = closes
+	}
+	return nil
+}
+
+// ignoredAnnotations describes each annotation of ours that has a bad value or a name that means nothing on a NodePool.
+func ignoredAnnotations(nodePools []*karpv1.NodePool) (problems []string) {
+	known := []string{v1alpha1.NodeSurcharge, v1alpha1.MaxNodeCPU, v1alpha1.PriceMargin}
+	for _, np := range nodePools {
+		for key := range np.Annotations {
+			if _, err := cost.PolicyOf(map[string]string{key: np.Annotations[key]}); err != nil {
+				problems = append(problems, fmt.Sprintf("NodePool %q: %v", np.Name, err))
+			} else if strings.HasPrefix(key, v1alpha1.Group+"/") && !slices.Contains(known, key) {
+				problems = append(problems, fmt.Sprintf("NodePool %q: metadata.annotations[%s] is not known; write one of %s", np.Name, key, strings.Join(known, ", ")))
+			}
+		}
+	}
+	slices.Sort(problems)
+	return problems
+}

@@ -1,0 +1,62 @@
+package config_test
+
+import (
+	"testing"
+	"time"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	"github.com/samber/lo"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/yaml"
+
+	"github.com/cluster-orch/cluster-orch/pkg/apis/v1alpha1"
+	"github.com/cluster-orch/cluster-orch/pkg/controllers/config"
+)
+
+func TestConfig(t *testing.T) {
+	RegisterFailHandler(Fail)
+	RunSpecs(t, "Config")
+}
+
+// inactive returns the reason of each condition that is not True.
+func inactive(status v1alpha1.ConfigStatus) map[string]string {
+	return lo.FilterSliceToMap(status.Conditions, func(c metav1.Condition) (string, string, bool) {
+		return c.Type, c.Reason, c.Status != metav1.ConditionTrue
+	})
+}
+
+var _ = Describe("The status at noon on a Monday", func() {
+	now := time.Date(2027, time.January, 11, 12, 0, 0, 0, time.UTC)
+	statusOf := func(spec string) v1alpha1.ConfigStatus {
+		c := &v1alpha1.ClusterOrchestratorConfig{}
+		Expect(yaml.UnmarshalStrict([]byte(spec), &c.Spec)).To(Succeed())
+		c.Status = config.StatusOf(c, nil, now)
+		Expect(config.StatusOf(c, nil, now.Add(time.Minute))).To(Equal(c.Status), "time alone changes nothing")
+		return c.Status
+	}
+
+	DescribeTable("says which features are inactive, and why",
+		func(spec string, want map[string]string) {
+			Expect(inactive(statusOf(spec))).To(Equal(lo.Assign(map[string]string{"Surge": "Off"}, want)))
+		},
+		Entry("by default", `{}`, nil),
+		Entry("in a dry run", `dryRun: true`, map[string]string{
+			"EmptyNodeRemoval": "DryRun", "Consolidation": "DryRun", "SpotToSpot": "DryRun", "DriftReplacement": "DryRun", "AgeReplacement": "DryRun",
+		}),
+		Entry("without spot-to-spot", `binpacking: {enableSpotToSpot: false}`, map[string]string{"SpotToSpot": "Off"}),
+		Entry("under WhenEmpty", `binpacking: {disruption: {criteria: WhenEmpty}}`, map[string]string{"Consolidation": "WhenEmpty", "SpotToSpot": "WhenEmpty"}),
+		Entry("with drift never allowed", `replacementSchedule: {windowType: Never, appliesTo: {consolidation: false, drift: true}}`, map[string]string{"DriftReplacement": "WindowClosed"}),
+		Entry("outside the window", `replacementSchedule: {windowType: Custom, windows: [{days: [TUE], timeZone: UTC}]}`, map[string]string{"Consolidation": "WindowClosed", "SpotToSpot": "WindowClosed"}),
+	)
+
+	DescribeTable("gives the next opening",
+		func(days, want string) {
+			got := statusOf(`replacementSchedule: {windowType: Custom, windows: [{timeZone: UTC, days: [` + days + `]}]}`).NextOpening
+			Expect(lo.FromPtr(got).Format(time.DateOnly)).To(Equal(want))
+		},
+		Entry("of a closed schedule", "WED", "2027-01-13"),
+		Entry("that follows a gap, while it is open", "MON, TUE, FRI", "2027-01-15"),
+		Entry("as none, if it never closes", "SUN, MON, TUE, WED, THU, FRI, SAT", "0001-01-01"),
+	)
+})
