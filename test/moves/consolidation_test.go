@@ -179,6 +179,7 @@ var _ = Describe("Consolidation", func() {
 		c.Every(5*time.Minute, func() { c.Scale(swinging, 40-swinging.Replicas()) })
 		c.run(3 * time.Hour)
 		// Packing tightly after each of the 18 falls would evict about ten pods each time.
+		AddReportEntry("evictions", len(c.Evictions))
 		Expect(len(c.Evictions)).To(atMost(90))
 	})
 })
