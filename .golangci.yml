@@ -23,7 +23,9 @@ linters:
     #   sandbox, simulation
     #   controllers, dashboard
     #   cloudprovider
-    #   snapshot, catalog, upstream
+    #   snapshot
+    #   fleet
+    #   catalog, upstream
     #   planner
     #   cost, window
     #   apis
@@ -31,32 +33,41 @@ linters:
       rules:
         below-cli:
           list-mode: lax
-          files: ["**/pkg/{sandbox,simulation,controllers,dashboard,cloudprovider,snapshot,catalog,upstream,planner,cost,window,apis}/**", "!$test"]
+          files: ["**/pkg/{sandbox,simulation,controllers,dashboard,cloudprovider,snapshot,fleet,catalog,upstream,planner,cost,window,apis}/**", "!$test"]
           deny:
             - {pkg: github.com/cluster-orch/cluster-orch/pkg/cli, desc: it is in a higher layer}
             - {pkg: github.com/cluster-orch/cluster-orch/pkg/operator, desc: it is in a higher layer}
         below-sandbox:
           list-mode: lax
-          files: ["**/pkg/{controllers,dashboard,cloudprovider,snapshot,catalog,upstream,planner,cost,window,apis}/**", "!$test"]
+          files: ["**/pkg/{controllers,dashboard,cloudprovider,snapshot,fleet,catalog,upstream,planner,cost,window,apis}/**", "!$test"]
           deny:
             - {pkg: github.com/cluster-orch/cluster-orch/pkg/sandbox, desc: it is in a higher layer}
             - {pkg: github.com/cluster-orch/cluster-orch/pkg/simulation, desc: it is in a higher layer}
         below-controllers:
           list-mode: lax
-          files: ["**/pkg/{cloudprovider,snapshot,catalog,upstream,planner,cost,window,apis}/**", "!$test"]
+          files: ["**/pkg/{cloudprovider,snapshot,fleet,catalog,upstream,planner,cost,window,apis}/**", "!$test"]
           deny:
             - {pkg: github.com/cluster-orch/cluster-orch/pkg/controllers, desc: it is in a higher layer}
             - {pkg: github.com/cluster-orch/cluster-orch/pkg/dashboard, desc: it is in a higher layer}
         below-cloudprovider:
           list-mode: lax
-          files: ["**/pkg/{snapshot,catalog,upstream,planner,cost,window,apis}/**", "!$test"]
+          files: ["**/pkg/{snapshot,fleet,catalog,upstream,planner,cost,window,apis}/**", "!$test"]
           deny:
             - {pkg: github.com/cluster-orch/cluster-orch/pkg/cloudprovider, desc: it is in a higher layer}
         below-snapshot:
           list-mode: lax
-          files: ["**/pkg/{planner,cost,window,apis}/**", "!$test"]
+          files: ["**/pkg/{fleet,catalog,upstream,planner,cost,window,apis}/**", "!$test"]
           deny:
             - {pkg: github.com/cluster-orch/cluster-orch/pkg/snapshot, desc: it is in a higher layer}
+        below-fleet:
+          list-mode: lax
+          files: ["**/pkg/{catalog,upstream,planner,cost,window,apis}/**", "!$test"]
+          deny:
+            - {pkg: github.com/cluster-orch/cluster-orch/pkg/fleet, desc: it is in a higher layer}
+        below-catalog:
+          list-mode: lax
+          files: ["**/pkg/{planner,cost,window,apis}/**", "!$test"]
+          deny:
             - {pkg: github.com/cluster-orch/cluster-orch/pkg/catalog, desc: it is in a higher layer}
             - {pkg: github.com/cluster-orch/cluster-orch/pkg/upstream, desc: it is in a higher layer}
         below-planner:

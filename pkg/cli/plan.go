@@ -13,6 +13,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/cluster-orch/cluster-orch/pkg/catalog"
+	"github.com/cluster-orch/cluster-orch/pkg/fleet"
 	"github.com/cluster-orch/cluster-orch/pkg/planner"
 	"github.com/cluster-orch/cluster-orch/pkg/report"
 	"github.com/cluster-orch/cluster-orch/pkg/snapshot"
@@ -33,6 +34,7 @@ type planOptions struct {
 	compare                           bool
 	whatIf                            []string
 	ignorePreferences, relaxMinValues bool
+	movesTimeout                      time.Duration
 }
 
 func newPlanCommand() *cobra.Command {
@@ -41,6 +43,7 @@ func newPlanCommand() *cobra.Command {
 		Use:   "plan (-f FILE... | --cluster)",
 		Short: "Show the nodes that would be bought for some workloads, and their cost",
 		Long: `Plan reads workloads and NodePools and prices them on new nodes. It changes nothing.
+Given running nodes and their pods, it also shows what they cost and which moves would pay.
 
 The exit status is 0 if every pod is placed, 1 for bad input and 2 if some pods fit nowhere.`,
 		Example: `  cluster-orch plan -f examples/shop --compare
@@ -71,6 +74,7 @@ The exit status is 0 if every pod is placed, 1 for bad input and 2 if some pods 
 	flags.StringSliceVar(&o.whatIf, "what-if", nil, "also price NodePools that allow spot, arm64 or families (more of them)")
 	flags.BoolVar(&o.ignorePreferences, "ignore-preferences", false, "plan as with Karpenter's PREFERENCE_POLICY=Ignore")
 	flags.BoolVar(&o.relaxMinValues, "relax-min-values", false, "plan as with Karpenter's MIN_VALUES_POLICY=BestEffort")
+	flags.DurationVar(&o.movesTimeout, "moves-timeout", 20*time.Second, "start no further search for moves after this long; 0 leaves running nodes out")
 	return cmd
 }
 
@@ -83,10 +87,18 @@ func (o *planOptions) run(ctx context.Context, out io.Writer) error {
 	if err != nil {
 		return fmt.Errorf("--what-if: %w", err)
 	}
-	scenario, prices, err := o.read(ctx)
+	if o.movesTimeout < 0 {
+		return fmt.Errorf("--moves-timeout: %s is negative; write 0 or more, such as 1m", o.movesTimeout)
+	}
+	objects, prices, err := o.read(ctx)
 	if err != nil {
 		return err
 	}
+	scenario, err := objects.Scenario(ctx, prices)
+	if err != nil {
+		return err
+	}
+	scenario.Input.IgnorePreferences, scenario.Input.RelaxMinValues = o.ignorePreferences, o.relaxMinValues
 	plan, took, err := timePlan(ctx, upstream.Complete, scenario.Input)
 	if err != nil {
 		return err
@@ -95,13 +107,16 @@ func (o *planOptions) run(ctx context.Context, out io.Writer) error {
 	if err := o.addExtras(ctx, r, scenario, changes); err != nil {
 		return err
 	}
+	if err := o.addToday(ctx, r, objects, scenario, prices); err != nil {
+		return err
+	}
 	if err := write(r, out); err != nil {
 		return err
 	}
 	return lo.Ternary(len(r.Unplaced) > 0, ErrUnplaced, nil)
 }
 
-func (o *planOptions) read(ctx context.Context) (*snapshot.Scenario, *catalog.Catalog, error) {
+func (o *planOptions) read(ctx context.Context) (*snapshot.Snapshot, *catalog.Catalog, error) {
 	if o.cluster || o.kubeconfig != "" || o.kubeContext != "" {
 		rules := clientcmd.NewDefaultClientConfigLoadingRules()
 		rules.ExplicitPath = o.kubeconfig
@@ -123,12 +138,25 @@ func (o *planOptions) read(ctx context.Context) (*snapshot.Scenario, *catalog.Ca
 	if err := errors.Join(err, loading.Wait()); err != nil {
 		return nil, nil, err
 	}
-	scenario, err := objects.Scenario(ctx, prices)
-	if err != nil {
-		return nil, nil, err
+	return objects, prices, nil
+}
+
+func (o *planOptions) addToday(ctx context.Context, r *report.Report, objects *snapshot.Snapshot, scenario *snapshot.Scenario, prices *catalog.Catalog) error {
+	if o.movesTimeout == 0 {
+		return nil
 	}
-	scenario.Input.IgnorePreferences, scenario.Input.RelaxMinValues = o.ignorePreferences, o.relaxMinValues
-	return scenario, prices, nil
+	today, err := objects.Today(ctx, scenario, prices, time.Now())
+	if r.Notes = append(r.Notes, today.Notes...); today.Cluster == nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, o.movesTimeout)
+	defer cancel()
+	outlook, err := fleet.Forecast(ctx, today.Cluster, today.ListPrices)
+	if err != nil {
+		return fmt.Errorf("looking for moves: %w; --moves-timeout 0 plans without them", err)
+	}
+	r.Today = report.TodayOf(outlook)
+	return nil
 }
 
 func (o *planOptions) addExtras(ctx context.Context, r *report.Report, scenario *snapshot.Scenario, changes []snapshot.Change) (err error) {

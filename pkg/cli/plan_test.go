@@ -20,7 +20,7 @@ import (
 	"github.com/cluster-orch/cluster-orch/pkg/sandbox/sandboxtest"
 )
 
-const shop = "../../examples/shop"
+const shop, running = "../../examples/shop", "testdata/running.yaml"
 
 func execute(ctx context.Context, stdin string, args ...string) (string, error) {
 	var out strings.Builder
@@ -73,6 +73,7 @@ var _ = Describe("cluster-orch plan", func() {
 		Entry("for a missing catalogue", "catalog save", "-f", shop, "--catalog", "absent"),
 		Entry("for an unknown format", "markdown", "-f", shop, "-o", "xml"),
 		Entry("for an unknown change", "arm64", "-f", shop, "--what-if", "arm"),
+		Entry("for a negative timeout", "--moves-timeout", "-f", running, "--moves-timeout", "-1s"),
 		Entry("for an unknown workload", `try "search"`, "-f", shop, "--explain", "serach"),
 	)
 
@@ -84,6 +85,42 @@ var _ = Describe("cluster-orch plan", func() {
 		Expect(live.Pods).To(Equal(files.Pods))
 		Expect(live.FloorHourlyCost).To(BeNumerically("~", files.FloorHourlyCost, 1e-3))
 	})
+})
+
+var _ = Describe("cluster-orch plan with running nodes", func() {
+	It("shows their cost, the moves and why a node stays, and counts each pod once", func(ctx context.Context) {
+		r := planJSON(ctx, "-f", running)
+		Expect(r.Pods).To(Equal(3))
+		Expect(*r.Today).To(And(HaveField("HourlyCost", 1.152), HaveField("ReachableHourlyCost", 0.576), HaveField("Complete", true)))
+		Expect(r.Today.Moves).To(ConsistOf(And(HaveField("Sources", ConsistOf("node-a", "node-b")), HaveField("Pods", 2))))
+		Expect(r.Today.Stays).To(ConsistOf(And(HaveField("Node", "node-c"), HaveField("Reason", "DoNotDisrupt"))))
+		Expect(execute(ctx, "", "plan", "-f", running)).To(And(ContainSubstring("$0.576 an hour (-50.0%)"), ContainSubstring("node-c: DoNotDisrupt: pod default/db-0")))
+	})
+
+	It("takes a node's NodeClaim where there is one", func(ctx context.Context) {
+		claim := `{"apiVersion": "karpenter.sh/v1", "kind": "NodeClaim", "status": {"providerID": "node-a"}, "metadata": {"name": "general-1",
+			"labels": {"karpenter.sh/nodepool": "general"}, "annotations": {"karpenter.sh/do-not-disrupt": "true"}}}`
+		Expect(execute(ctx, claim, "plan", "-f", running, "-f", "-")).To(And(ContainSubstring("cost $1.152"), ContainSubstring("node-a: DoNotDisrupt: the node")))
+	})
+
+	It("leaves them out when there are none, or when asked to", func(ctx context.Context) {
+		Expect(planJSON(ctx, "-f", shop).Today).To(BeNil())
+		Expect(planJSON(ctx, "-f", running, "--moves-timeout", "0").Today).To(BeNil())
+	})
+
+	It("does not take nodes for empty when the dump has no pods", func(ctx context.Context) {
+		Expect(execute(ctx, `{"apiVersion": "v1", "kind": "Node", "metadata": {"name": "a"}}`, "plan", "-f", shop, "-f", "-")).
+			To(And(ContainSubstring("no pod on any of them"), Not(ContainSubstring("Today"))))
+	})
+
+	DescribeTable("refuses a ClusterOrchestratorConfig",
+		func(ctx context.Context, rest, message string) {
+			config := "apiVersion: cluster-orch.io/v1alpha1\nkind: ClusterOrchestratorConfig\n" + rest
+			Expect(execute(ctx, config, "plan", "-f", running, "-f", "-")).Error().To(MatchError(ContainSubstring(message)))
+		},
+		Entry("of another name", "metadata: {name: mine}", `name it "default"`),
+		Entry("with a bad value", "metadata: {name: default}\nspec: {binpacking: {evictionCost: much}}", "spec.binpacking.evictionCost"),
+	)
 })
 
 var _ = Describe("cluster-orch catalog save", func() {

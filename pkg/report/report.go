@@ -34,6 +34,7 @@ type Report struct {
 	Skipped []snapshot.Skipped `json:"skipped"`
 	Notes   []string           `json:"notes"`
 
+	Today       *Today       `json:"today,omitempty"`
 	Karpenter   *Outcome     `json:"karpenter,omitempty"`
 	WhatIf      []WhatIf     `json:"whatIf,omitempty"`
 	Explanation *Explanation `json:"explanation,omitempty"`

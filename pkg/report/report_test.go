@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/cluster-orch/cluster-orch/pkg/catalog"
+	"github.com/cluster-orch/cluster-orch/pkg/fleet"
 	"github.com/cluster-orch/cluster-orch/pkg/planner"
 	"github.com/cluster-orch/cluster-orch/pkg/report"
 	"github.com/cluster-orch/cluster-orch/pkg/snapshot"
@@ -51,8 +52,25 @@ var _ = Describe("A report", func() {
 			"requests": {"cpu": 1, "memoryBytes": 0, "pods": 1}, "allocatable": {"cpu": 4, "memoryBytes": 0, "pods": 0}}`))
 	})
 
+	It("keeps the names of a forecast's fields, and its nodes' names as text", func() {
+		r := reportOf("shop/Job/big")
+		r.Today = report.TodayOf(fleet.Outlook{
+			HourlyCost: 1, ReachableHourlyCost: 0.6, Unpriced: []string{"*c"}, Stays: map[string]fleet.Stay{"*c": {Reason: "Policy", Message: "<b>"}},
+			Moves: []fleet.Move{{Reason: fleet.Underutilized, NodePool: "pool", Sources: []string{"a|b"}, Pods: 2, Before: 0.5, After: 0.1,
+				Replacements: []planner.Claim{{NodePool: "pool", InstanceType: "m6i.large", Zone: "us-east-1a", CapacityType: "spot", HourlyCost: 0.1}}}},
+		})
+		Expect(json.Marshal(r.Today)).To(MatchJSON(`{"hourlyCost": 1, "reachableHourlyCost": 0.6, "complete": false, "unpricedNodes": ["*c"],
+			"stays": [{"node": "*c", "reason": "Policy", "message": "<b>"}],
+			"moves": [{"reason": "Underutilized", "nodePool": "pool", "sources": ["a|b"], "pods": 2, "hourlySaving": 0.4, "replacements": [
+				{"name": "new:1", "nodePool": "pool", "instanceType": "m6i.large", "zone": "us-east-1a", "capacityType": "spot", "hourlyCost": 0.1}]}]}`))
+		Expect(r.WriteMarkdown(&out)).To(Succeed())
+		Expect(out.String()).To(And(ContainSubstring(`| a\|b | new:1 (spot m6i.large) |`), ContainSubstring(`- \*c: Policy: \<b\>`), ContainSubstring("stopped early")))
+	})
+
 	It("has empty lists, not nulls", func() {
-		Expect(report.New(&snapshot.Scenario{}, &catalog.Catalog{}, planner.Plan{}, 0).WriteJSON(&out)).To(Succeed())
+		r := report.New(&snapshot.Scenario{}, &catalog.Catalog{}, planner.Plan{}, 0)
+		r.Today = report.TodayOf(fleet.Outlook{})
+		Expect(r.WriteJSON(&out)).To(Succeed())
 		Expect(out.String()).NotTo(ContainSubstring("null"))
 	})
 

@@ -30,7 +30,7 @@ type section struct {
 }
 
 func (r *Report) sections() []section {
-	return lo.Filter([]section{r.nodes(), r.summary(), r.alternatives(), r.explanation(), r.unplaced(), r.skipped(), r.notes()},
+	return lo.Filter(slices.Concat([]section{r.nodes(), r.summary(), r.alternatives(), r.explanation(), r.unplaced()}, r.Today.sections(), []section{r.skipped(), r.notes()}),
 		func(s section, _ int) bool { return len(s.table) > 1 || len(s.lines) > 0 })
 }
 
@@ -142,7 +142,7 @@ func (r *Report) notes() section {
 		prices = fmt.Sprintf("The catalogue has no on-demand prices for %s, so those of %s are used.", r.Prices.Region, r.Prices.OnDemandRegion)
 	}
 	usesSpot := slices.ContainsFunc(r.Nodes, func(n Node) bool { return n.CapacityType == karpv1.CapacityTypeSpot })
-	if r.Prices.SpotEstimated && (usesSpot || len(r.WhatIf) > 0) {
+	if r.Prices.SpotEstimated && (usesSpot || r.Today != nil || len(r.WhatIf) > 0) {
 		prices += ` Spot prices are estimates; "cluster-orch catalog save" fetches real ones.`
 	}
 	return section{title: "Notes", lines: append([]string{prices}, r.Notes...)}

@@ -21,6 +21,7 @@ import (
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	karpv1alpha1 "sigs.k8s.io/karpenter/pkg/apis/v1alpha1"
 
+	"github.com/cluster-orch/cluster-orch/pkg/apis/v1alpha1"
 	"github.com/cluster-orch/cluster-orch/pkg/snapshot/manifest"
 )
 
@@ -66,6 +67,7 @@ var kinds = []kind{
 	{"karpenter.sh/v1", "NodeClaim", "nodeclaims", false, into(func(s *Snapshot) *[]*karpv1.NodeClaim { return &s.NodeClaims })},
 	{"karpenter.sh/v1alpha1", "NodeOverlay", "nodeoverlays", false, into(func(s *Snapshot) *[]*karpv1alpha1.NodeOverlay { return &s.Overlays })},
 	{"karpenter.k8s.aws/v1", "EC2NodeClass", "ec2nodeclasses", false, into(func(s *Snapshot) *[]*awsv1.EC2NodeClass { return &s.NodeClasses })},
+	{v1alpha1.Group + "/v1alpha1", "ClusterOrchestratorConfig", "clusterorchestratorconfigs", false, into(func(s *Snapshot) *[]*v1alpha1.ClusterOrchestratorConfig { return &s.configs })},
 
 	{"apps/v1", "Deployment", "deployments", true, asWorkload(fromDeployment)},
 	{"apps/v1", "StatefulSet", "statefulsets", true, asWorkload(fromStatefulSet)},
@@ -149,6 +151,9 @@ func decodeOne(ctx context.Context, o *manifest.Object, namespace string) (decod
 	object.SetManagedFields(nil)
 	object.SetNamespace(lo.Ternary(k.namespaced, cmp.Or(object.GetNamespace(), namespace, metav1.NamespaceDefault), ""))
 	err = validateObject(ctx, o, object)
+	if pool, ok := object.(*karpv1.NodePool); ok {
+		defaultDelay(pool, o)
+	}
 	o.JSON = nil
 	return decoded{object, k}, err
 }

@@ -2,7 +2,7 @@
 //
 // [Load] does it in one call. [Read] and [Snapshot.Scenario] are its two steps, and
 // also say what was skipped or assumed. Mistakes in the input are reported as
-// [manifest.Error] values.
+// [manifest.Error] values. [Snapshot.Today] describes the nodes that run now.
 package snapshot
 
 import (
@@ -23,6 +23,7 @@ import (
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	karpv1alpha1 "sigs.k8s.io/karpenter/pkg/apis/v1alpha1"
 
+	"github.com/cluster-orch/cluster-orch/pkg/apis/v1alpha1"
 	"github.com/cluster-orch/cluster-orch/pkg/catalog"
 	"github.com/cluster-orch/cluster-orch/pkg/planner"
 	"github.com/cluster-orch/cluster-orch/pkg/snapshot/manifest"
@@ -58,6 +59,7 @@ type Snapshot struct {
 	Pods              []*corev1.Pod
 	DisruptionBudgets []*policyv1.PodDisruptionBudget
 
+	configs         []*v1alpha1.ClusterOrchestratorConfig
 	workloads       []*workload
 	autoscalers     []*autoscaler
 	namespaces      []*corev1.Namespace
