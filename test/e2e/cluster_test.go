@@ -3,12 +3,15 @@ package e2e_test
 import (
 	"context"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
@@ -99,4 +102,42 @@ func (c *cluster) holdByTaint(ctx context.Context, team string) *corev1.Node {
 	c.awaitRunning(ctx, team+"-plain")
 	Eventually(c.nodes).WithArguments(ctx, team).Should(ConsistOf(HaveField("Spec.Taints", ContainElement(HaveField("Key", v1alpha1.HoldTaint)))))
 	return &c.nodes(ctx, team)[0]
+}
+
+// watchReady follows every change to an app's pods from now on. The function that it
+// returns gives the fewest that were Ready at any moment.
+func (c *cluster) watchReady(ctx context.Context, app string) func() int {
+	GinkgoHelper()
+	watcher, err := client.NewWithWatch(c.Config, client.Options{})
+	Expect(err).NotTo(HaveOccurred())
+	var list corev1.PodList
+	Expect(watcher.List(ctx, &list, client.MatchingLabels{"app": app})).To(Succeed())
+	changes, err := watcher.Watch(ctx, &corev1.PodList{}, client.MatchingLabels{"app": app},
+		&client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: list.ResourceVersion}})
+	Expect(err).NotTo(HaveOccurred())
+	DeferCleanup(changes.Stop)
+
+	serves := func(pod corev1.Pod) bool {
+		return pod.DeletionTimestamp == nil && lo.SomeBy(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+			return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
+		})
+	}
+	ready := lo.SliceToMap(list.Items, func(pod corev1.Pod) (string, bool) { return pod.Name, serves(pod) })
+	var fewest atomic.Int64
+	var ended atomic.Bool
+	fewest.Store(int64(lo.Count(lo.Values(ready), true)))
+	go func() {
+		defer ended.Store(true)
+		for change := range changes.ResultChan() {
+			if pod, ok := change.Object.(*corev1.Pod); ok {
+				ready[pod.Name] = change.Type != watch.Deleted && serves(*pod)
+				fewest.Store(min(fewest.Load(), int64(lo.Count(lo.Values(ready), true))))
+			}
+		}
+	}()
+	return func() int {
+		GinkgoHelper()
+		Expect(ended.Load()).To(BeFalse(), "the watch ended early")
+		return int(fewest.Load())
+	}
 }

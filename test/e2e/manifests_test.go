@@ -22,8 +22,8 @@ func instanceTypes(names string) string {
 
 // pool is a team's NodePool. The fields after the first two are optional lines of YAML.
 type pool struct {
-	team, requirements                                    string
-	capacityTypes, class, annotations, spec, templateSpec string
+	team, requirements                                                string
+	capacityTypes, class, annotations, spec, templateSpec, disruption string
 }
 
 func (p pool) yaml() string {
@@ -32,7 +32,7 @@ apiVersion: karpenter.sh/v1
 kind: NodePool
 metadata: {name: %[1]s, annotations: {%[5]s}}
 spec:
-  disruption: {consolidateAfter: Never}
+  disruption: {%[8]s}
   %[6]s
   template:
     metadata: {labels: {team: %[1]s}}
@@ -40,13 +40,14 @@ spec:
       nodeClassRef: {group: karpenter.k8s.aws, kind: EC2NodeClass, name: %[4]s}
       requirements: [%[2]s, {key: karpenter.sh/capacity-type, operator: In, values: [%[3]s]}]
       %[7]s
-`, p.team, p.requirements, cmp.Or(p.capacityTypes, "on-demand"), cmp.Or(p.class, "default"), p.annotations, p.spec, p.templateSpec)
+`, p.team, p.requirements, cmp.Or(p.capacityTypes, "on-demand"), cmp.Or(p.class, "default"), p.annotations, p.spec, p.templateSpec,
+		cmp.Or(p.disruption, "consolidateAfter: Never"))
 }
 
 // app is a Deployment. Its name defaults to its team's, and its replicas to one.
 type app struct {
-	team, name, resources, podSpec string
-	replicas                       int
+	team, name, resources, annotations, podSpec string
+	replicas                                    int
 }
 
 func (a app) yaml() string {
@@ -58,12 +59,16 @@ spec:
   replicas: %[3]d
   selector: {matchLabels: {app: %[2]s}}
   template:
-    metadata: {labels: {app: %[2]s}}
+    metadata: {labels: {app: %[2]s}, annotations: {%[6]s}}
     spec:
       nodeSelector: {team: %[1]s}
       containers: [{name: app, image: app, resources: {limits: {%[4]s}}}]
       %[5]s
-`, a.team, cmp.Or(a.name, a.team), cmp.Or(a.replicas, 1), a.resources, a.podSpec)
+`, a.team, cmp.Or(a.name, a.team), cmp.Or(a.replicas, 1), a.resources, a.podSpec, a.annotations)
+}
+
+func disruptionBudget(app, rule string) string {
+	return fmt.Sprintf("\napiVersion: policy/v1\nkind: PodDisruptionBudget\nmetadata: {name: %[1]s}\nspec: {selector: {matchLabels: {app: %[1]s}}, %[2]s}", app, rule)
 }
 
 func daemonSet(team, name, annotations, tolerations, resources string) string {
