@@ -23,6 +23,8 @@ const (
 	// Nodes that change together settle within moments of each other. A search
 	// waits for those that are due within gather, but not longer than patience.
 	gather, patience = 20 * time.Second, time.Minute
+	// rollingTime is how long a window must stay open for a move whose sources drain in turn.
+	rollingTime = 30 * time.Minute
 )
 
 // Consolidation is what [Consolidate] decided.
@@ -182,6 +184,10 @@ func (s *search) rearrange(ctx context.Context, due map[Reason]map[string][]plan
 		for _, pool := range slices.Sorted(maps.Keys(due[reason])) {
 			round := planner.Round{Budget: pool, Sources: due[reason][pool], Forced: reason.forced()}
 			round.Slots, round.Rolling = s.slots(pool, reason)
+			// Replacements for sources whose turn never comes would be launched for nothing.
+			if _, closes, _ := s.Settings.window(reason).Next(s.Now); closes.Sub(s.Now) < rollingTime {
+				round.Rolling = false
+			}
 			slices.SortStableFunc(round.Sources, func(a, b planner.Source) int {
 				return s.members[a.Node].claim.CreationTimestamp.Compare(s.members[b.Node].claim.CreationTimestamp.Time)
 			})

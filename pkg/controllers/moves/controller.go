@@ -8,6 +8,7 @@ import (
 
 	"github.com/awslabs/operatorpkg/reconciler"
 	"github.com/awslabs/operatorpkg/singleton"
+	"github.com/samber/lo"
 	controllerruntime "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -22,8 +23,8 @@ const (
 	// SearchEvery is the least time between searches, and TendEvery between steps of the moves under way.
 	SearchEvery = 10 * time.Second
 	TendEvery   = 500 * time.Millisecond
-	// rest is how many times as long as a search took the controller waits before the next.
-	rest = 10
+	// The next search starts rest times as long after this one as this one took, but within longestRest.
+	rest, longestRest = 5, 2 * time.Minute
 )
 
 // Controller does both in one loop, so that each sees all that the other wrote.
@@ -53,10 +54,9 @@ func (c *Controller) Register(_ context.Context, m manager.Manager) error {
 func (c *Controller) Reconcile(ctx context.Context) (reconciler.Result, error) {
 	start := c.source.Clock.Now()
 	busy, err := c.tend(ctx)
-	if took := c.source.Clock.Since(start); !start.Before(c.nextSearch) {
+	if !start.Before(c.nextSearch) {
+		c.nextSearch, busy = start.Add(SearchEvery), true
 		err = errors.Join(err, c.search(ctx))
-		c.nextSearch = start.Add(max(SearchEvery, rest*(c.source.Clock.Since(start)-took)))
-		busy = true
 	}
 	switch {
 	case err != nil && !errors.Is(err, apply.ErrStale):
@@ -116,7 +116,9 @@ func (c *Controller) search(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	searchSeconds.Observe(c.source.Clock.Since(start).Seconds())
+	took := c.source.Clock.Since(start)
+	searchSeconds.Observe(took.Seconds())
+	c.nextSearch = start.Add(lo.Clamp(rest*took, SearchEvery, longestRest))
 	if _, err := c.writer.Apply(ctx, found.Changes); err != nil {
 		return err
 	}
