@@ -5,6 +5,7 @@ package cloudprovider
 import (
 	"context"
 	"fmt"
+	"net/netip"
 
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	awsv1 "github.com/aws/karpenter-provider-aws/pkg/apis/v1"
@@ -68,7 +69,8 @@ func (c *CloudProvider) Pool(ctx context.Context, nodePool *karpv1.NodePool, wit
 	// In an IPv6 cluster a pod takes no IPv4 address.
 	if templates, ok := c.op.LaunchTemplateProvider.(*launchtemplate.DefaultProvider); !ok || templates.ClusterIPFamily != corev1.IPv6Protocol {
 		pool.Subnets = lo.Map(subnets, func(s ec2types.Subnet, _ int) planner.Subnet {
-			return planner.Subnet{ID: lo.FromPtr(s.SubnetId), Zone: lo.FromPtr(s.AvailabilityZone), FreeAddresses: int(lo.FromPtr(s.AvailableIpAddressCount))}
+			addresses, _ := netip.ParsePrefix(lo.FromPtr(s.CidrBlock))
+			return planner.Subnet{Range: addresses, ID: lo.FromPtr(s.SubnetId), Zone: lo.FromPtr(s.AvailabilityZone), FreeAddresses: int(lo.FromPtr(s.AvailableIpAddressCount))}
 		})
 	}
 	if withAttachLimits {

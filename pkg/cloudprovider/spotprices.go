@@ -68,7 +68,7 @@ func (s *SpotPrices) apply(it *cloudprovider.InstanceType) *cloudprovider.Instan
 }
 
 func withOfferings(it *cloudprovider.InstanceType, offerings cloudprovider.Offerings) *cloudprovider.InstanceType {
-	return &cloudprovider.InstanceType{Name: it.Name, Requirements: it.Requirements, Offerings: offerings, Capacity: it.Capacity, Overhead: it.Overhead}
+	return &cloudprovider.InstanceType{Name: it.Name, Requirements: it.Requirements, Offerings: offerings, Capacity: it.Capacity, Overhead: it.Overhead, DynamicResources: it.DynamicResources}
 }
 
 // repriced lists instance types at the latest spot prices, for plans and launches alike.

@@ -75,10 +75,13 @@ func (v *view) obstacle(m *member, np *karpv1.NodePool, reason Reason) (why Stay
 	if why, ok := v.protected(m, reason); ok {
 		return why, true
 	}
-	for _, pod := range m.movable() {
+	for _, pod := range lo.Ternary(m.overrides(reason), nil, m.movable()) {
 		if why, ok := v.blocked(pod); ok {
 			return why, true
 		}
+	}
+	if why, ok := v.blockedRiders(m); ok && !m.overrides(reason) {
+		return why, true
 	}
 	if b := v.budget(np.Name, reason); b.allowed == 0 {
 		return Stay{Reason: planner.NoSlot, Message: fmt.Sprintf("a disruption budget of NodePool %s allows no node to be disrupted as %s now", np.Name, reason.budget())}, true

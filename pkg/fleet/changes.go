@@ -18,10 +18,12 @@ type Changes struct {
 	Create   []*scheduler.NodeClaim
 	Tolerate []Toleration
 	Pods     []Edit[*corev1.Pod]
-	// Evict goes through the eviction API, which may refuse a pod without failing the rest.
+	// Evict goes through the eviction API, which may refuse a pod without failing the rest or holding up what follows.
 	Evict  []*corev1.Pod
 	Delete []*karpv1.NodeClaim
-	Events []events.Event
+	// HandOver deletes claims whose nodes still have pods, for Karpenter to drain.
+	HandOver []*karpv1.NodeClaim
+	Events   []events.Event
 }
 
 // Edit changes an object. A Node or Pod must still be as it was Before; of a NodeClaim only annotations change.

@@ -95,6 +95,8 @@ type view struct {
 	unpromised []*corev1.Pod
 	// pendingDaemons is by the name of the node that each is for.
 	pendingDaemons map[string][]*corev1.Pod
+	// admitted holds the outranking pods that this step has let onto a held node.
+	admitted map[*corev1.Pod]bool
 	// patience is how long to wait for a terminating pod's room rather than count it as taken.
 	patience time.Duration
 	// nodePools has the settings applied.

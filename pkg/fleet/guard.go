@@ -1,14 +1,11 @@
 package fleet
 
 import (
-	"fmt"
 	"time"
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/clock"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	nodeutils "sigs.k8s.io/karpenter/pkg/utils/node"
@@ -114,74 +111,43 @@ func (v *view) closed(reason Reason) (Stay, bool) {
 	return Stay{}, false
 }
 
+// pinned reports whether a registered node, or its claim, is annotated do-not-disrupt.
+func (m *member) pinned() bool {
+	return m.registered() && (m.node.Annotations[karpv1.DoNotDisruptAnnotationKey] == "true" || m.claim.Annotations[karpv1.DoNotDisruptAnnotationKey] == "true")
+}
+
 // protected says why a node must not be emptied for a reason, whatever the PodDisruptionBudgets allow.
 func (v *view) protected(m *member, reason Reason) (Stay, bool) {
-	if m.node.Annotations[karpv1.DoNotDisruptAnnotationKey] == "true" || m.claim.Annotations[karpv1.DoNotDisruptAnnotationKey] == "true" {
+	if m.pinned() {
 		return Stay{Reason: DoNotDisrupt, Message: "the node is annotated " + karpv1.DoNotDisruptAnnotationKey}, true
 	}
-	for _, pod := range m.pods {
-		name := "pod " + pod.Namespace + "/" + pod.Name
-		switch owner := metav1.GetControllerOfNoCopy(pod); {
-		case !podutils.IsDisruptable(pod, frozen{now: v.Now}, nil):
-			return Stay{Reason: DoNotDisrupt, Message: name + " is annotated " + karpv1.DoNotDisruptAnnotationKey}, true
-		case !needsPlace(pod):
-		case owner == nil:
-			return Stay{Reason: Unreplaceable, Message: name + " has no controller to recreate it"}, true
-		case owner.Kind == "Job" && !reason.forced():
-			return Stay{Reason: Unreplaceable, Message: name + " belongs to a Job, which would lose its work"}, true
+	for _, pod := range lo.Ternary(m.overrides(reason), nil, m.pods) {
+		if why, ok := v.protects(pod, reason); ok {
+			return why, true
 		}
 	}
 	return Stay{}, false
 }
 
-// podBudget is a PodDisruptionBudget, with what a decision has spent of it.
-type podBudget struct {
-	*policyv1.PodDisruptionBudget
-	selector labels.Selector
-	spent    int32
+// overrides reports whether the NodePool's owner has said, with a terminationGracePeriod, that no pod holds up
+// drift for longer than that. We still evict no protected pod: the node is left to Karpenter's drain, as it would be.
+func (m *member) overrides(reason Reason) bool {
+	return reason == Drifted && m.claim.Spec.TerminationGracePeriod != nil
 }
 
-// podBudgets returns those that an eviction of the pod would be charged to.
-func (v *view) podBudgets(pod *corev1.Pod) []*podBudget {
-	if v.budgetsIn == nil {
-		v.budgetsIn = map[string][]*podBudget{}
-		for _, pdb := range v.DisruptionBudgets {
-			if selector, err := metav1.LabelSelectorAsSelector(pdb.Spec.Selector); err == nil {
-				v.budgetsIn[pdb.Namespace] = append(v.budgetsIn[pdb.Namespace], &podBudget{PodDisruptionBudget: pdb, selector: selector})
-			}
-		}
+// protects says why a pod must not be evicted for a reason, whatever the PodDisruptionBudgets allow.
+func (v *view) protects(pod *corev1.Pod, reason Reason) (Stay, bool) {
+	because := func(reason, what string) (Stay, bool) {
+		return Stay{Reason: reason, Message: "pod " + pod.Namespace + "/" + pod.Name + " " + what}, true
 	}
-	if pod.Status.Phase == corev1.PodPending {
-		return nil
-	}
-	matching := lo.Filter(v.budgetsIn[pod.Namespace], func(b *podBudget, _ int) bool { return b.selector.Matches(labels.Set(pod.Labels)) })
-	if len(matching) == 1 && !isReady(pod) && lo.FromPtr(matching[0].Spec.UnhealthyPodEvictionPolicy) == policyv1.AlwaysAllow {
-		return nil
-	}
-	return matching
-}
-
-func isReady(pod *corev1.Pod) bool {
-	return lo.SomeBy(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue })
-}
-
-// blocked says which PodDisruptionBudget would refuse a pod's eviction now, if any.
-func (v *view) blocked(pod *corev1.Pod) (Stay, bool) {
-	switch budgets := v.podBudgets(pod); {
-	case len(budgets) > 1:
-		return Stay{Reason: PodDisruptionBudget, Message: fmt.Sprintf("pod %s/%s is under both PodDisruptionBudget %s and %s, so it can never be evicted",
-			pod.Namespace, pod.Name, min(budgets[0].Name, budgets[1].Name), max(budgets[0].Name, budgets[1].Name))}, true
-	case len(budgets) == 1 && budgets[0].spent >= budgets[0].Status.DisruptionsAllowed && !v.surges(pod):
-		return Stay{Reason: PodDisruptionBudget, Message: fmt.Sprintf("PodDisruptionBudget %s/%s allows no eviction of pod %s", pod.Namespace, budgets[0].Name, pod.Name)}, true
+	switch owner := metav1.GetControllerOfNoCopy(pod); {
+	case !podutils.IsDisruptable(pod, frozen{now: v.Now}, nil):
+		return because(DoNotDisrupt, "is annotated "+karpv1.DoNotDisruptAnnotationKey)
+	case !needsPlace(pod):
+	case owner == nil:
+		return because(Unreplaceable, "has no controller to recreate it")
+	case owner.Kind == "Job" && !reason.forced():
+		return because(Unreplaceable, "belongs to a Job, which would lose its work")
 	}
 	return Stay{}, false
-}
-
-// spend charges one eviction to the pod's budget, unless there is none left.
-func (v *view) spend(pod *corev1.Pod) bool {
-	_, blocked := v.blocked(pod)
-	for _, b := range lo.Ternary(blocked, nil, v.podBudgets(pod)) {
-		b.spent++
-	}
-	return !blocked
 }

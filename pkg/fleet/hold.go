@@ -72,6 +72,7 @@ func Steer(c *Cluster, refused map[string]bool) Changes {
 	v := newView(c)
 	var changes Changes
 	progress := v.progress()
+	v.admitted = map[*corev1.Pod]bool{}
 	for _, m := range v.members {
 		switch {
 		case m.claim != nil && refused[m.claim.Name] && m.registered(), !m.hasPromise() && m.held(), m.hasPromise() && m.registered() && !m.held():
@@ -144,7 +145,7 @@ func (v *view) advance(m *member, progress progress, changes *Changes) {
 		if expired || v.stalled(m, progress) || (!usable && !v.daemonsCreated(m, daemons)) {
 			changes.release(m)
 		} else {
-			changes.tolerate(m, append(daemons, v.outranking(m)...))
+			changes.tolerate(m, append(daemons, v.admitOutranking(m)...))
 		}
 	case (usable || len(waiting) == 0) && (expired || v.daemonsCreated(m, daemons)):
 		node := changes.edit(m.node)
@@ -249,6 +250,25 @@ func (v *view) outranking(m *member) []*corev1.Pod {
 	for _, other := range v.members {
 		if other != m && !other.initialized() {
 			consider(other.promised)
+		}
+	}
+	return pods
+}
+
+// admitOutranking picks the outranking pods to let onto a held node: those that have no
+// other held node to go to, as far as this one could take them. Each costs a patch.
+func (v *view) admitOutranking(m *member) (pods []*corev1.Pod) {
+	var requests corev1.ResourceList
+	for _, pod := range v.outranking(m) {
+		elsewhere := v.admitted[pod] || slices.ContainsFunc(pod.Spec.Tolerations, func(t corev1.Toleration) bool {
+			other := v.byClaim[t.Value]
+			return t.Key == v1alpha1.HoldTaint && other != nil && other != m && hasTaint(other.node, v1alpha1.HoldTaint)
+		})
+		if elsewhere {
+			continue
+		}
+		if more := resources.Merge(requests, resources.RequestsForPods(pod)); resources.Fits(more, m.node.Status.Allocatable) {
+			requests, pods, v.admitted[pod] = more, append(pods, pod), true
 		}
 	}
 	return pods

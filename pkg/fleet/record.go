@@ -27,21 +27,24 @@ type record struct {
 	Replacements int `json:"replacements,omitempty"`
 	// Routes lists this source's pods by target: a node's name, or "#n" for the nth replacement.
 	Routes map[string][]string `json:"routes,omitempty"`
-	// Evicting is when the move's first wave left, and Progress about when its latest did.
+	// Evicting is when the move's first wave left, and Progress about when a pod last did.
 	Evicting time.Time `json:"evicting,omitzero"`
 	Progress time.Time `json:"progress,omitzero"`
 	// Wave is the last that took pods from this source.
 	Wave *wave `json:"wave,omitempty"`
+	// Refused holds the pods whose eviction was refused, and when to ask again.
+	Refused map[string]time.Time `json:"refused,omitempty"`
 	// Strayed is set once an evicted pod's successor was left without a node.
 	Strayed bool `json:"strayed,omitempty"`
 }
 
 // wave tells when the evicted pods' successors have all been bound.
 type wave struct {
+	Pods []string `json:"pods,omitempty"`
 	// Bound is how many bound pods each owner had before.
-	Bound map[types.UID]int `json:"bound"`
+	Bound map[types.UID]int `json:"bound,omitempty"`
 	// Until is when to stop waiting.
-	Until time.Time `json:"until"`
+	Until time.Time `json:"until,omitzero"`
 }
 
 // move is the sources and replacements that share an ID.

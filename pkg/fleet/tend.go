@@ -14,8 +14,12 @@ import (
 	"github.com/cluster-orch/cluster-orch/pkg/apis/v1alpha1"
 )
 
-// stallLimit is how long a move may wait for its replacements, or for its next wave.
-const stallLimit = 10 * time.Minute
+const (
+	// stallLimit is how long a move may wait for its replacements, or for its next pod to leave.
+	stallLimit = 10 * time.Minute
+	// handOverWait is the same for a drifted node that has a terminationGracePeriod.
+	handOverWait = 2 * time.Minute
+)
 
 // Outcome is how a move ended for one of its sources.
 type Outcome string
@@ -73,6 +77,11 @@ func InMove(c *Cluster) bool {
 // cluster, so a new leader carries on where the last one stopped. It needs no Pools.
 func Tend(c *Cluster) (Tending, error) {
 	t := &tender{view: newView(c), avoided: map[*member]bool{}}
+	for _, m := range t.members {
+		if m.deleted() {
+			t.spendRiders(m)
+		}
+	}
 	landed := t.landed()
 	for _, mv := range t.moves {
 		t.review(mv, landed)
@@ -110,6 +119,8 @@ func (t *tender) review(mv *move, landed bool) {
 		begun := m.record.Wave != nil
 		protection, protected := t.protected(m, r.Reason)
 		closure, closed := t.closed(r.Reason)
+		_, ridersBlocked := t.blockedRiders(m)
+		turn := m.draining() && landed && mv.ready() && len(mv.replacements) >= r.Replacements
 		switch {
 		case protected:
 			t.abandon(m, protection.Message, false)
@@ -123,8 +134,12 @@ func (t *tender) review(mv *move, landed bool) {
 			return !r.Evicting.IsZero() && !pod.CreationTimestamp.Time.Before(r.Evicting.Truncate(time.Second)) && !m.routed(pod)
 		}):
 			t.abandon(m, "a new pod has started on it", false)
-		case m.draining() && landed && mv.ready() && failure == "" && !slices.ContainsFunc(m.pods, AwaitsEviction):
+		case turn && !ridersBlocked && !slices.ContainsFunc(m.pods, AwaitsEviction):
 			t.finish(m)
+		case turn && m.overrides(r.Reason) && t.Now.Sub(lo.Latest(r.Started, r.Progress, mv.readyAt())) > handOverWait:
+			t.end(m, Strayed)
+			t.HandOver = append(t.HandOver, m.claim)
+			t.say(m, "MoveFinished", "The remaining pods cannot be evicted now, so the node is left to drain within its terminationGracePeriod")
 		case failure != "":
 			t.abandon(m, failure, true)
 		}
@@ -137,6 +152,12 @@ func (m *member) routed(pod *corev1.Pod) bool {
 
 func (mv *move) ready() bool {
 	return lo.EveryBy(lo.Values(mv.replacements), func(m *member) bool { return m.ready() && !m.held() })
+}
+
+func (mv *move) readyAt() time.Time {
+	return lo.Latest(lo.MapToSlice(mv.replacements, func(_ int, m *member) time.Time {
+		return m.condition(karpv1.ConditionTypeInitialized).LastTransitionTime.Time
+	})...)
 }
 
 // AwaitsEviction reports whether a pod must be evicted before its node is deleted.
@@ -153,6 +174,7 @@ func (t *tender) end(m *member, outcome Outcome) {
 // finish deletes an emptied node's claim. Karpenter waits for pods that are still stopping, and for volumes.
 func (t *tender) finish(m *member) {
 	t.end(m, lo.Ternary(m.record.Strayed, Strayed, Emptied))
+	t.spendRiders(m)
 	t.Delete = append(t.Delete, m.claim)
 	t.say(m, "MoveFinished", "The node is empty and is being deleted")
 }
@@ -195,9 +217,7 @@ func (t *tender) write(mv *move) {
 		return
 	}
 	for _, n := range slices.Sorted(maps.Keys(mv.replacements)) {
-		if m := mv.replacements[n]; !m.registered() && !m.hasPromise() {
-			t.Delete = append(t.Delete, m.claim)
-		} else if _, protected := t.protected(m, Empty); !m.initialized() && !m.hasPromise() && len(m.movable()) == 0 && !protected {
+		if m := mv.replacements[n]; !m.initialized() && !m.hasPromise() && len(m.movable()) == 0 && !m.pinned() {
 			t.Delete = append(t.Delete, m.claim)
 		} else {
 			t.annotate(m.claim, v1alpha1.Replaces, "")

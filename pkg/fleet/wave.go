@@ -16,6 +16,8 @@ import (
 const (
 	// landingWait is how long an evicted pod's successor may take to be created and bound.
 	landingWait = 30 * time.Second
+	// refusalWait is how long a pod is passed over after its eviction was refused.
+	refusalWait = 20 * time.Second
 	// longestGrace bounds the extra wait for owners that replace a pod only once it has stopped.
 	longestGrace = 2 * time.Minute
 )
@@ -46,11 +48,34 @@ func (t *tender) landed() bool {
 			if t.Now.Before(w.Until) && lo.SomeBy(lo.Keys(w.Bound), func(owner types.UID) bool { return t.boundByOwner()[owner] < w.Bound[owner] }) {
 				landed = false
 			} else {
-				w.Bound = nil
+				t.closeWave(m)
 			}
 		}
 	}
 	return landed
+}
+
+// closeWave notes what came of a wave. An admission webhook may refuse an eviction that the
+// PodDisruptionBudgets allow. Such a pod is passed over for a while, or it would hold up all others.
+func (t *tender) closeWave(m *member) {
+	r := m.record
+	stayed := lo.Intersect(r.Wave.Pods, lo.Map(m.movable(), func(pod *corev1.Pod, _ int) string { return podKey(pod) }))
+	r.Refused = lo.OmitBy(r.Refused, func(_ string, until time.Time) bool { return t.Now.After(until) })
+	for _, key := range stayed {
+		r.Refused[key] = t.Now.Add(refusalWait).UTC()
+	}
+	for _, source := range lo.Ternary(len(stayed) < len(r.Wave.Pods), m.move.sources, nil) {
+		if t.Now.Sub(source.record.Progress) > 30*time.Second { // each change is a write
+			source.record.Progress = t.Now.UTC()
+		}
+	}
+	r.Wave = &wave{}
+}
+
+// due reports whether a pod's eviction may be asked for, PodDisruptionBudgets aside.
+func (t *tender) due(m *member, pod *corev1.Pod) bool {
+	_, protected := t.protects(pod, m.record.Reason)
+	return m.draining() && AwaitsEviction(pod) && !protected && !t.Now.Before(m.record.Refused[podKey(pod)])
 }
 
 // nextWave checks every move against the cluster as it now is, and evicts the next pods.
@@ -68,12 +93,16 @@ func (t *tender) nextWave() error {
 	}
 	var routes []planner.Route
 	for k, mv := range t.moves {
+		// Until a replacement has an instance its room is not known, so its move cannot be checked.
+		if lo.SomeBy(lo.Values(mv.replacements), func(m *member) bool { return m.claim.Status.ProviderID == "" }) {
+			continue
+		}
 		for _, m := range mv.sources {
 			for i, g := range in.Nodes[index[m]].Pods {
 				if needsPlace(g.Pod) && g.Pod.Spec.NodeName != "" {
 					routes = append(routes, planner.Route{
 						From: index[m], Pod: i, To: index[m.targets[g.Pod]], Move: k,
-						Due: m.draining() && mv.ready() && AwaitsEviction(g.Pod), Forced: m.record.Reason.forced(),
+						Due: mv.ready() && t.due(m, g.Pod), Forced: m.record.Reason.forced(),
 					})
 				}
 			}
@@ -134,12 +163,9 @@ func (t *tender) evict(m *member, pod *corev1.Pod) {
 		m.record.Wave = &wave{Bound: map[types.UID]int{}}
 	}
 	w := m.record.Wave
+	w.Pods = append(w.Pods, podKey(pod))
 	w.Bound[ownerOf(pod)], w.Until = t.boundByOwner()[ownerOf(pod)], lo.Latest(w.Until, t.Now.Add(wait).UTC())
 	for _, source := range m.move.sources {
-		r := source.record
-		r.Evicting = lo.CoalesceOrEmpty(r.Evicting, t.Now.UTC())
-		if t.Now.Sub(r.Progress) > time.Minute {
-			r.Progress = t.Now.UTC()
-		}
+		source.record.Evicting = lo.CoalesceOrEmpty(source.record.Evicting, t.Now.UTC())
 	}
 }

@@ -48,7 +48,13 @@ func (mv *mover) choose(near []Source) (best option) {
 		return alone.Reason != NoPlace && alone.Reason != NotModelled
 	})
 	if mv.round.Forced {
-		// As many as can go together, since that packs best.
+		// Nodes that are the last of their zone can go only together.
+		if len(movable) < len(near) && len(near) <= most {
+			if o := mv.try(near, 0); o.against.Reason == "" {
+				return o
+			}
+		}
+		// Otherwise as many as can, since that packs best.
 		for k := min(most, len(movable)); k > 0; k-- {
 			if o := mv.try(movable[:k], 0); o.against.Reason == "" {
 				return o
@@ -86,12 +92,18 @@ func (mv *mover) try(sources []Source, work int) option {
 	}
 	s := mv.clone()
 	for k, source := range sources {
-		s.vacate(source.Node, k < mv.round.Slots)
+		if s.vacate(source.Node, k < mv.round.Slots); mv.round.Forced {
+			s.gone = append(s.gone, source.Node)
+		}
 	}
 	o.attempt = s.place(demand, s.nodeSites(mv.holes(s, demand)), work)
 	if missing := o.attempt.missing(); len(missing) > 0 {
 		pod := missing[0].class.Pod
 		o.against = Stay{NoPlace, fmt.Sprintf("pod %s/%s has no other place", pod.Namespace, pod.Name)}
+		if len(sources) == 1 && mv.round.Forced { // somebody will have to act on it
+			why, _ := o.attempt.whyUnplaced(missing[0].class)
+			o.against.Message += ": " + why
+		}
 		return o
 	}
 	if o.verdict = judge(o.attempt, o.attempt.cost(), sources, mv.round, mv.rules); o.against.Reason == "" && !mv.round.Forced {

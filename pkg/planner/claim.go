@@ -90,7 +90,7 @@ func (a *attempt) alternatives(n bought, dearest float64) ([]*machine, []string,
 	near := slices.Collect(a.standIns(n.offering, lots, n.load, stage.start, end))
 	// The addresses of a zone that may run out are counted for the planned zone only.
 	counted := func(o *offering) bool {
-		return slices.ContainsFunc(o.uses, func(u pack.Use) bool { return u.PerPod > 0 })
+		return len(o.uses) > len(o.pool.NodePool.Spec.Limits)
 	}
 	for _, i := range near {
 		if o := &a.offerings[i]; !counted(o) && !slices.Contains(zones, o.zone) {

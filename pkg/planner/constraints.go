@@ -108,6 +108,9 @@ func requiredTermsOf(pod *corev1.Pod) (terms [][]*scheduling.Requirement) {
 			for _, f := range t.MatchFields {
 				requirements = append(requirements, scheduling.NewRequirement(corev1.LabelHostname, f.Operator, slices.Clone(f.Values)...))
 			}
+			if len(requirements) == 0 { // an empty term matches no node, and every node has a hostname
+				requirements = append(requirements, scheduling.NewRequirement(corev1.LabelHostname, corev1.NodeSelectorOpDoesNotExist))
+			}
 			terms = append(terms, requirements)
 		}
 	}

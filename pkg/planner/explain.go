@@ -99,7 +99,7 @@ func (s *state) sift(c *class, p *pool) (sites []int, obstacle string) {
 // whyUnplaced gives the reason that some pods of a class have no place, and whether it lies with other pods.
 func (a *attempt) whyUnplaced(c *class) (reason string, tangled bool) {
 	last := lo.LastOrEmpty(a.ladder(c))
-	if _, limited := a.most[last]; !limited && a.taken[last] < c.count {
+	if _, limited := a.most[last]; !limited {
 		if reason := a.objection(last); reason != "" {
 			return reason, true
 		}

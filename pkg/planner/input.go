@@ -1,6 +1,8 @@
 package planner
 
 import (
+	"net/netip"
+
 	corev1 "k8s.io/api/core/v1"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	"sigs.k8s.io/karpenter/pkg/cloudprovider"
@@ -52,6 +54,9 @@ type Pool struct {
 type Subnet struct {
 	ID, Zone      string
 	FreeAddresses int
+	// Range, if set, shows whether pods take their addresses here at all. With an overlay network, or the VPC CNI's
+	// custom networking, those already running on the subnet's nodes have others, and then only nodes are counted.
+	Range netip.Prefix
 }
 
 // Group is Count copies of one pod. The planner merges equal groups itself, so

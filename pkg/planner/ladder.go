@@ -18,7 +18,7 @@ type rung struct {
 	held    []term // of class.terms
 	// rules must hold on a host, and placed is what the pod then does to it.
 	rules, placed pack.Rules
-	domains       [][]int32 // see model.domains
+	domains       [][]domain // see state.domains
 }
 
 // ladder returns a class's rungs, from the strictest down, in Karpenter's order of giving way.

@@ -3,6 +3,7 @@ package planner
 import (
 	"fmt"
 	"maps"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -98,26 +99,43 @@ func taken(limit corev1.ResourceName, capacity corev1.ResourceList) int64 {
 	return lo.Ternary(limit == resources.Node, 1, amount(limit, capacity[limit]))
 }
 
-// addresses counts one for the node and one for each pod. It returns no use if the zone cannot run out.
+// addresses counts one for the node and, as a rule, one for each pod. It returns no use if the zone cannot run out.
 func (b quotaBook) addresses(p *pool, zone string) []pack.Use {
 	subnets := lo.Filter(p.Subnets, func(s Subnet, _ int) bool { return s.Zone == zone })
-	perNode := int64(1 + lo.CountBy(b.daemons, func(d *class) bool { return !d.Pod.Spec.HostNetwork }))
+	perPod := lo.Ternary[int64](b.podsTakeAddresses(p), 1, 0)
+	perNode := 1 + perPod*int64(lo.CountBy(b.daemons, func(d *class) bool { return !d.Pod.Spec.HostNetwork }))
 	free := int64(lo.SumBy(subnets, func(s Subnet) int { return s.FreeAddresses }))
 	for _, n := range b.in.Nodes {
 		if n.Unlaunched && n.Labels[corev1.LabelTopologyZone] == zone {
-			free -= perNode + int64(lo.SumBy(n.Pods, func(g Group) int { return g.Count }))
+			free -= perNode + perPod*int64(lo.SumBy(n.Pods, func(g Group) int { return g.Count }))
 		}
 	}
 	pods := lo.SumBy(b.pending, func(c *class) int { return c.count })
 	if b.moving {
 		pods += MaxSources * lo.Max(lo.Map(b.in.Nodes, func(n Node, _ int) int { return lo.SumBy(n.Pods, func(g Group) int { return g.Count }) }))
 	}
-	if free >= (perNode+1)*int64(pods) {
+	if free >= (perNode+perPod)*int64(pods) {
 		return nil
 	}
 	ids := lo.Map(subnets, func(s Subnet, _ int) string { return s.ID })
 	slices.Sort(ids)
-	return []pack.Use{b.use(fmt.Sprintf("the subnets in %s (%s) have too few free addresses", zone, strings.Join(ids, ", ")), func() int64 { return free }, perNode, 1)}
+	return []pack.Use{b.use(fmt.Sprintf("the subnets in %s (%s) have too few free addresses", zone, strings.Join(ids, ", ")), func() int64 { return free }, perNode, perPod)}
+}
+
+// podsTakeAddresses goes by the first pod that runs in a pool's subnets with an address of its own. With none, they are taken to.
+func (m *model) podsTakeAddresses(p *pool) bool {
+	within := func(ip string) bool {
+		address, _ := netip.ParseAddr(ip)
+		return slices.ContainsFunc(p.Subnets, func(s Subnet) bool { return s.Range.Contains(address) })
+	}
+	for _, n := range m.in.Nodes {
+		for _, g := range n.Pods {
+			if status := &g.Pod.Status; status.PodIP != "" && status.PodIP != status.HostIP && within(status.HostIP) {
+				return within(status.PodIP)
+			}
+		}
+	}
+	return true
 }
 
 // shortOf returns a quota that has too little left for a node of the offering with so many pods, or -1.

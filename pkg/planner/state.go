@@ -18,6 +18,8 @@ type state struct {
 	closed    pack.Set    // by node
 	quotaLeft []int64
 	figures   []int // of all tallies; see countsOf
+	// gone holds nodes that must go, and so take with them a domain that nothing else is in.
+	gone []int
 	// hosts is shared between copies. Each keeps its own changes in changedHosts.
 	hosts        []pack.Host
 	changedHosts map[int]pack.Host
@@ -133,30 +135,40 @@ func (s *state) fill(r *rung, node, n int) {
 	}
 }
 
+// domain is one that a spread is measured over. If no offering lies in it, nodes holds those that do.
+type domain struct {
+	index int32
+	nodes []int
+}
+
 // domains lists, for each of a rung's terms, the domains that a spread is measured over.
-func (m *model) domains(r *rung) [][]int32 {
-	if r.domains != nil {
-		return r.domains
+func (s *state) domains(r *rung) [][]int32 {
+	if r.domains == nil {
+		r.domains = lo.Map(r.held, func(t term, _ int) []domain { return s.allDomains(r, t) })
 	}
-	all := make([][]int32, len(r.held))
-	r.domains = all
-	for i, t := range r.held {
-		if t.kind != spread || t.tally.column == nil {
-			continue
+	return lo.Map(r.domains, func(all []domain, _ int) []int32 {
+		return lo.FilterMap(all, func(d domain, _ int) (int32, bool) { return d.index, d.nodes == nil || !lo.Every(s.gone, d.nodes) })
+	})
+}
+
+func (m *model) allDomains(r *rung, t term) (all []domain) {
+	if t.kind != spread || t.tally.column == nil {
+		return nil
+	}
+	column := t.tally.column
+	offered, nodes := make([]bool, len(column.values)), make([][]int, len(column.values))
+	// A domain that has no node counts only if the pod could ask for one there.
+	for site := range m.selected(r.Pod).Keep(*t.tally.counted).Between(0, len(m.offerings)) {
+		offered[column.domain[site]] = true
+	}
+	for site := range t.tally.counted.Between(len(m.offerings), m.siteCount()) {
+		if d := column.domain[site]; !offered[d] {
+			nodes[d] = append(nodes[d], site-len(m.offerings))
 		}
-		// A domain that has no node counts only if the pod could ask for one there.
-		sites := m.selected(r.Pod).Keep(*t.tally.counted)
-		seen := make([]bool, len(t.tally.column.values))
-		for site := range sites.Between(0, len(m.offerings)) {
-			seen[t.tally.column.domain[site]] = true
-		}
-		for site := range t.tally.counted.Between(len(m.offerings), m.siteCount()) {
-			seen[t.tally.column.domain[site]] = true
-		}
-		for domain, ok := range seen {
-			if ok && domain != 0 {
-				all[i] = append(all[i], int32(domain)) //nolint:gosec // it came from an int32
-			}
+	}
+	for d := 1; d < len(offered); d++ {
+		if offered[d] || nodes[d] != nil {
+			all = append(all, domain{int32(d), nodes[d]}) //nolint:gosec // it came from an int32
 		}
 	}
 	return all

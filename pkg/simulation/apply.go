@@ -45,6 +45,7 @@ func (s *Simulation) apply(c fleet.Changes) {
 	write(s, PatchPod, c.Pods, s.patchPod)
 	write(s, Evict, c.Evict, s.requestEviction)
 	write(s, DeleteClaim, c.Delete, s.requestDeletion)
+	write(s, DeleteClaim, c.HandOver, s.handOver)
 	for _, e := range lo.Ternary(s.down(), nil, c.Events) {
 		s.trace("%s: %s", e.Reason, e.Message)
 		s.Events = append(s.Events, e)
@@ -146,10 +147,13 @@ func (s *Simulation) requestEviction(object *corev1.Pod) {
 
 // requestDeletion looks at the node's pods once more, as the real writer does.
 func (s *Simulation) requestDeletion(claim *karpv1.NodeClaim) {
-	n := s.node(claim.Name)
-	if slices.ContainsFunc(n.pods, func(p *pod) bool { return fleet.AwaitsEviction(p.Pod) }) {
-		return
+	if !slices.ContainsFunc(s.node(claim.Name).pods, func(p *pod) bool { return fleet.AwaitsEviction(p.Pod) }) {
+		s.handOver(claim)
 	}
+}
+
+func (s *Simulation) handOver(claim *karpv1.NodeClaim) {
+	n := s.node(claim.Name)
 	s.checkDeletion(n)
 	if n.move != nil && !n.deleted() {
 		n.move.Emptied++

@@ -93,6 +93,9 @@ func (s *Simulation) checkProtection(n *Node) {
 	if n.Object.Annotations[karpv1.DoNotDisruptAnnotationKey] == "true" {
 		s.violate("%s was disrupted against its own annotation", n.Name)
 	}
+	if n.move != nil && n.move.Reason == fleet.Drifted && n.Claim.Spec.TerminationGracePeriod != nil {
+		return // its pods may delay drift but not prevent it
+	}
 	for _, p := range n.pods {
 		if s.doNotDisrupt(p) || (p.workload.Kind == Bare && p.active()) {
 			s.violate("%s was disrupted with %s on it", n.Name, p.Name)

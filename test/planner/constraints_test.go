@@ -2,6 +2,7 @@ package planner_test
 
 import (
 	"fmt"
+	"net/netip"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -69,6 +70,10 @@ var _ = Describe("Constraints", func() {
 		plan := solveAll(inputOf(builtInTypes(), groups(shape.Group("web", 2, "1/1Gi",
 			shape.NodeTerm(0, shape.Family, "In", "r6i"), shape.NodeTerm(0, shape.Family, "In", "c6i"))), family("c6i", "r6i")))
 		Expect(podsBy(plan, shape.Family)).To(Equal(map[string]int{"r6i": 2}))
+	})
+
+	It("knows the EBS driver's name for the zone", func() {
+		Expect(solveAll(m6i(shape.Group("db", 1, "1/1Gi", shape.On("topology.ebs.csi.aws.com/zone", zoneB)))).Claims[0].Zone).To(Equal(zoneB))
 	})
 
 	It("puts pods on the hosts of those that they follow", func() {
@@ -177,6 +182,17 @@ var _ = Describe("Limited supply", func() {
 		Expect(plan.Unplaced).To(ConsistOf(HaveField("Reason", ContainSubstring("free addresses"))))
 	})
 
+	It("counts only nodes against a subnet where running pods have their addresses from elsewhere", func() {
+		in := m6i(shape.Group("web", 50, "1/1Gi"))
+		in.Pools[0].Subnets = []planner.Subnet{{ID: "a", Zone: zoneA, FreeAddresses: 8, Range: netip.MustParsePrefix("10.0.0.0/28")}}
+		running := shape.Group("old", 1, "1/1Gi")
+		running.Pod.Status.HostIP, running.Pod.Status.PodIP = "10.0.0.5", "100.64.0.9"
+		in.Nodes = []planner.Node{node("full", zoneA, 1, running)}
+		Expect(solveAll(in).Claims).To(HaveEach(HaveField("Zone", zoneA)))
+		running.Pod.Status.PodIP = "10.0.0.9"
+		Expect(solve(in).Unplaced).NotTo(BeEmpty())
+	})
+
 	It("keeps nodes within the largest allowed", func() {
 		in := m6i(shape.Group("web", 100, "1/1Gi"))
 		in.Pools[0].NodePool.Annotations[v1alpha1.MaxNodeCPU] = "8"
@@ -199,6 +215,9 @@ var _ = DescribeTable("A pod that fits nowhere holds up no other, and is told wh
 	Entry("absurdly large", shape.Group("x", 1, "1e30/1e30"), "cpu"),
 	Entry("an absent resource", shape.Group("x", 1, "1/1Gi", shape.Requesting(shape.GPU, 1)), shape.GPU),
 	Entry("a label that no node gets", shape.Group("x", 1, "1/1Gi", shape.On("disk", "ssd")), "disk In [ssd]"),
+	Entry("an empty node affinity term", shape.Group("x", 1, "1/1Gi", shape.NodeTerm(0, "", ""), func(pod *corev1.Pod) {
+		pod.Spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms[0].MatchExpressions = nil
+	}), "node affinity"),
 	Entry("more replicas than zones", shape.Group("x", 3, "1/1Gi", shape.Apart(shape.Zone, "x", 0)), "pod anti-affinity on "+shape.Zone),
 	Entry("nobody to follow", shape.Group("x", 1, "1/1Gi", shape.Near(shape.Host, "absent", 0)), "pod affinity on "+shape.Host),
 )

@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	"sigs.k8s.io/karpenter/pkg/controllers/provisioning"
 	"sigs.k8s.io/karpenter/pkg/events"
@@ -74,9 +75,12 @@ func (w *Writer) Apply(ctx context.Context, c fleet.Changes) (result Result, err
 		return result, fmt.Errorf("patching pods: %w", err)
 	}
 	if err := each(ctx, c.Evict, func(pod *corev1.Pod) error { return w.evict(ctx, pod) }); err != nil {
-		return result, fmt.Errorf("evicting pods: %w", err)
+		log.FromContext(ctx).Error(err, "evicting pods")
 	}
-	if err := each(ctx, c.Delete, func(claim *karpv1.NodeClaim) error { return w.delete(ctx, claim) }); err != nil {
+	if err := errors.Join(
+		each(ctx, c.Delete, func(claim *karpv1.NodeClaim) error { return w.deleteEmpty(ctx, claim) }),
+		each(ctx, c.HandOver, func(claim *karpv1.NodeClaim) error { return w.delete(ctx, claim) }),
+	); err != nil {
 		return result, fmt.Errorf("deleting NodeClaims: %w", err)
 	}
 	w.Recorder.Publish(c.Events...)

@@ -30,9 +30,9 @@ func (w *Writer) evict(ctx context.Context, pod *corev1.Pod) error {
 	return nil
 }
 
-// delete asks the API server once more what is on the node. A pod may have been
+// deleteEmpty asks the API server once more what is on the node. A pod may have been
 // bound just before the taint landed, and the cache may not show it yet.
-func (w *Writer) delete(ctx context.Context, claim *karpv1.NodeClaim) error {
+func (w *Writer) deleteEmpty(ctx context.Context, claim *karpv1.NodeClaim) error {
 	if claim.Status.NodeName != "" {
 		var pods corev1.PodList
 		if err := w.Live.List(ctx, &pods, client.MatchingFields{"spec.nodeName": claim.Status.NodeName}); err != nil {
@@ -44,6 +44,10 @@ func (w *Writer) delete(ctx context.Context, claim *karpv1.NodeClaim) error {
 			}
 		}
 	}
+	return w.delete(ctx, claim)
+}
+
+func (w *Writer) delete(ctx context.Context, claim *karpv1.NodeClaim) error {
 	if err := w.Client.Delete(ctx, claim.DeepCopy(), client.Preconditions{UID: &claim.UID}); err != nil {
 		return client.IgnoreNotFound(err)
 	}

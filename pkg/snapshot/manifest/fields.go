@@ -13,13 +13,13 @@ var (
 	// Everything below these affects the plan.
 	planTrees = sets.New(strings.Fields(`resources affinity tolerations topologySpreadConstraints nodeSelector overhead labels
 		requirements limits taints startupTaints nodeClassRef kubeReserved systemReserved evictionHard networkInterfaces
-		scaleTargetRef workloadRef allowedTopologies nodeAffinity capacity scheduling`)...)
+		scaleTargetRef workloadRef allowedTopologies nodeAffinity capacity scheduling binpacking nodePreferences replacementSchedule`)...)
 	// These affect it, but not all that is below them does.
 	planFields = sets.New(strings.Fields(`metadata namespace spec template containers initContainers restartPolicy ports hostPort hostIP protocol hostNetwork
 		replicas minReplicas maxReplicas parallelism completions suspend priority priorityClassName runtimeClassName value globalDefault
 		volumes persistentVolumeClaim claimName ephemeral volumeClaimTemplate volumeClaimTemplates storageClassName volumeName provisioner
 		weight kubelet maxPods podsPerCore amiFamily amiSelectorTerms alias blockDeviceMappings deviceName rootVolume ebs volumeSize instanceStorePolicy
-		price priceAdjustment`)...)
+		price priceAdjustment disabled`)...)
 	// Nothing below these does, whatever its name.
 	inertTrees = sets.New(strings.Fields(`status env envFrom livenessProbe readinessProbe startupProbe lifecycle securityContext volumeMounts
 		strategy updateStrategy metrics behavior dnsConfig configMap secret projected downwardAPI emptyDir storage disruption managedFields`)...)
