@@ -11,7 +11,7 @@ spec:
     minSavingPercent: 3
     enableSpotToSpot: true
     minSpotSavingPercent: 15
-    evictionCost: "0.005"
+    evictionCost: "0.01"
     surgeSingleReplicas: true # false
     disruption: # unset, so each NodePool's own applies alone
       criteria: WhenEmptyOrUnderutilized

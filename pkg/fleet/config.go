@@ -32,7 +32,7 @@ func SettingsOf(spec v1alpha1.ConfigSpec) (Settings, error) {
 	if dollars, err := strconv.ParseFloat(packing.EvictionCost, 64); err == nil {
 		s.EvictionCost = dollars
 	} else if packing.EvictionCost != "" {
-		r.fail("binpacking.evictionCost", packing.EvictionCost, `write dollars, such as "0.005"`)
+		r.fail("binpacking.evictionCost", packing.EvictionCost, `write dollars, such as "0.01"`)
 	}
 	s.Policy = karpv1.ConsolidationPolicy(packing.Disruption.Criteria)
 	s.ConsolidateAfter = r.duration("binpacking.disruption.delay", packing.Disruption.Delay)

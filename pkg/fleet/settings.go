@@ -38,7 +38,7 @@ type Settings struct {
 
 // DefaultSettings apply where there is no ClusterOrchestratorConfig.
 func DefaultSettings() Settings {
-	return Settings{MinSaving: 0.03, MinSpotSaving: 0.15, SpotToSpot: true, EvictionCost: 0.005}
+	return Settings{MinSaving: 0.03, MinSpotSaving: 0.15, SpotToSpot: true, EvictionCost: 0.01}
 }
 
 // effective returns a copy of the NodePool with the cluster-wide settings laid over it.

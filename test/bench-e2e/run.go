@@ -46,6 +46,8 @@ func (r *run) start(ctx context.Context) error {
 	opts := sandbox.Options{
 		Dir: filepath.Join(r.dir, r.name), BinDir: r.bin, Catalog: r.workload.catalog,
 		Autoscaler: r.launcher, BootTime: r.bootTime, PodStartTime: r.podStartTime,
+		// Several control planes on one small machine can starve a leader of its lease, which ends it.
+		DisableLeaderElection: true,
 	}
 	if r.tuned {
 		opts.AutoscalerEnv = map[string]string{"FEATURE_GATES": "SpotToSpotConsolidation=true"}

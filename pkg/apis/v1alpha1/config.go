@@ -70,7 +70,7 @@ type Binpacking struct {
 	// +kubebuilder:validation:Maximum=100
 	MinSpotSavingPercent *int32 `json:"minSpotSavingPercent,omitempty"`
 	// EvictionCost is what evicting an ordinary pod is taken to cost, in dollars. A higher one means fewer moves.
-	// +kubebuilder:default="0.005"
+	// +kubebuilder:default="0.01"
 	// +kubebuilder:validation:Pattern=`^[0-9]{1,6}(\.[0-9]{1,9})?$`
 	EvictionCost string `json:"evictionCost,omitempty"`
 	// SurgeSingleReplicas starts the new pod of a one-replica Deployment, and waits until it is

@@ -131,7 +131,7 @@ spec:
                       spot nodes.
                     type: boolean
                   evictionCost:
-                    default: "0.005"
+                    default: "0.01"
                     description: EvictionCost is what evicting an ordinary pod is
                       taken to cost, in dollars. A higher one means fewer moves.
                     pattern: ^[0-9]{1,6}(\.[0-9]{1,9})?$
