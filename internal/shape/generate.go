@@ -18,7 +18,7 @@ var Shapes = []string{"services", "tiny", "memory-heavy", "all-different", "anti
 // dice is a seeded source of choices.
 type dice struct{ *rand.Rand }
 
-func newDice(seed uint64) dice { return dice{rand.New(rand.NewPCG(seed, 7))} } //nolint:gosec // repeatable test data
+func newDice(seed uint64) dice { return dice{rand.New(rand.NewPCG(seed, 7))} }
 
 func (d dice) chance(p float64) bool { return d.Float64() < p }
 
@@ -53,7 +53,7 @@ func Generate(shape string, pods int, seed uint64, instanceTypes []*cloudprovide
 		for team := range teams {
 			np := NodePool(fmt.Sprintf("team-%d", team), In(CapacityType, capacityType),
 				In(Family, oneOf(d, "m5", "m6i", "m7g"), oneOf(d, "c5", "c6a", "c7g"), oneOf(d, "r5", "r6a", "r7g")))
-			np.Spec.Weight = new(int32(1 + d.IntN(3))) //nolint:gosec // small
+			np.Spec.Weight = new(int32(1 + d.IntN(3)))
 			np.Spec.Template.Spec.Taints = []corev1.Taint{{Key: np.Name, Effect: corev1.TaintEffectNoSchedule}}
 			in.Pools = append(in.Pools, planner.Pool{NodePool: np, InstanceTypes: instanceTypes})
 		}

@@ -49,7 +49,7 @@ func Tangle(seed uint64, fresh bool, instanceTypes []*cloudprovider.InstanceType
 	}
 	for d := range t.IntN(3) {
 		in.Daemons = append(in.Daemons, Daemon(fmt.Sprintf("daemon-%d", d), t.size(50, 400, 1, 3),
-			oneOf(t.dice, Tolerating(""), On(Arch, "amd64"), On(Zone, t.zones[0]), HostPort(9100+int32(d))))) //nolint:gosec // small
+			oneOf(t.dice, Tolerating(""), On(Arch, "amd64"), On(Zone, t.zones[0]), HostPort(9100+int32(d)))))
 	}
 	t.apps = lo.Times(1+t.IntN(6), func(w int) string { return fmt.Sprintf("w%d", w) })
 	for _, app := range t.apps {
@@ -78,7 +78,7 @@ func (t tangler) nodePool(index int) *karpv1.NodePool {
 		spec.Taints = []corev1.Taint{{Key: "dedicated", Effect: oneOf(t.dice, corev1.TaintEffectNoSchedule, corev1.TaintEffectPreferNoSchedule)}}
 	}
 	if t.chance(0.4) {
-		np.Spec.Weight = new(int32(1 + t.IntN(3))) //nolint:gosec // small
+		np.Spec.Weight = new(int32(1 + t.IntN(3)))
 	}
 	if t.chance(0.15) {
 		np.Spec.Limits = karpv1.Limits{oneOf[corev1.ResourceName](t.dice, corev1.ResourceCPU, "nodes"): *resource.NewQuantity(int64(t.between(2, 40)), resource.DecimalSI)}
@@ -105,7 +105,7 @@ func (t tangler) group(app string) planner.Group {
 		g.VolumeTopology = []scheduling.Requirements{scheduling.NewLabelRequirements(map[string]string{Zone: oneOf(t.dice, t.zones...)})}
 	}
 	if t.chance(0.2) {
-		Priority(int32(t.IntN(3)))(g.Pod) //nolint:gosec // small
+		Priority(int32(t.IntN(3)))(g.Pod)
 	}
 	return g
 }

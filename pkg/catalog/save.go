@@ -42,7 +42,7 @@ func writeReply[T any](dir, name string, reply T) error {
 	if err != nil {
 		return fmt.Errorf("encoding %s: %w", name, err)
 	}
-	return os.WriteFile(filepath.Join(dir, name), data, 0o644) //nolint:gosec // public prices, meant to be shared
+	return os.WriteFile(filepath.Join(dir, name), data, 0o644)
 }
 
 func fetch(ctx context.Context, config aws.Config) (*replies, error) {

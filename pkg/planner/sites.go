@@ -76,7 +76,7 @@ func (m *model) column(key string) *column {
 	ids := map[string]int32{}
 	idOf := func(value string, present bool) int32 {
 		if present && ids[value] == 0 {
-			ids[value] = int32(len(c.values)) //nolint:gosec // there are fewer values than sites
+			ids[value] = int32(len(c.values))
 			c.values = append(c.values, value)
 		} else if !present {
 			return 0

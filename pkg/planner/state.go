@@ -168,7 +168,7 @@ func (m *model) allDomains(r *rung, t term) (all []domain) {
 	}
 	for d := 1; d < len(offered); d++ {
 		if offered[d] || nodes[d] != nil {
-			all = append(all, domain{int32(d), nodes[d]}) //nolint:gosec // it came from an int32
+			all = append(all, domain{int32(d), nodes[d]})
 		}
 	}
 	return all

@@ -33,7 +33,6 @@ func (s *Simulation) updateStatus(pdb *policyv1.PodDisruptionBudget) {
 		unavailable, _ := intstr.GetScaledValueFromIntOrPercent(pdb.Spec.MaxUnavailable, expected, true)
 		desired = max(0, expected-unavailable)
 	}
-	//nolint:gosec // small
 	pdb.Status = policyv1.PodDisruptionBudgetStatus{
 		ExpectedPods: int32(expected), CurrentHealthy: int32(healthy), DesiredHealthy: int32(desired), DisruptionsAllowed: int32(max(0, healthy-desired)),
 	}

@@ -69,7 +69,7 @@ type timer struct {
 // New returns an empty cluster with the default settings.
 func New(seed uint64, start time.Time) *Simulation {
 	return &Simulation{
-		Settings: fleet.DefaultSettings(), now: start, changed: start, random: rand.New(rand.NewPCG(seed, 1)), //nolint:gosec // runs must repeat
+		Settings: fleet.DefaultSettings(), now: start, changed: start, random: rand.New(rand.NewPCG(seed, 1)),
 		market: market{prices: map[cost.Offering]float64{}, blocked: map[cost.Offering]bool{}},
 		pods:   map[types.UID]*pod{}, autoscaler: autoscaler{prices: cost.History{}},
 	}

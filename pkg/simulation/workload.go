@@ -152,7 +152,7 @@ func (s *Simulation) orderVictims(w *Workload, pods []*pod) {
 	crowd := lo.CountValuesBy(pods, func(p *pod) *Node { return p.node })
 	rank := func(p *pod) []int {
 		deletionCost, _ := strconv.Atoi(p.Annotations[corev1.PodDeletionCost])
-		age := bits.Len64(uint64(s.now.Sub(lo.CoalesceOrEmpty(p.readyAt, p.CreationTimestamp.Time)))) //nolint:gosec // not negative
+		age := bits.Len64(uint64(s.now.Sub(lo.CoalesceOrEmpty(p.readyAt, p.CreationTimestamp.Time))))
 		return []int{lo.Ternary(p.node == nil, 0, 1), lo.Ternary(p.serving(), 1, 0), deletionCost, -crowd[p.node], age}
 	}
 	slices.SortFunc(pods, func(a, b *pod) int { return cmp.Or(slices.Compare(rank(a), rank(b)), cmp.Compare(a.UID, b.UID)) })
@@ -161,6 +161,6 @@ func (s *Simulation) orderVictims(w *Workload, pods []*pod) {
 func (w *Workload) deployment() *appsv1.Deployment {
 	return &appsv1.Deployment{
 		ObjectMeta: metav1.ObjectMeta{Namespace: w.template.Namespace, Name: w.Name},
-		Spec:       appsv1.DeploymentSpec{Replicas: new(int32(w.replicas))}, //nolint:gosec // small
+		Spec:       appsv1.DeploymentSpec{Replicas: new(int32(w.replicas))},
 	}
 }

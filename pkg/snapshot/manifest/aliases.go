@@ -19,7 +19,7 @@ func (r *Reader) limitAliases(text []byte) error {
 	}
 	var root yaml.Node
 	if yaml.Unmarshal(text, &root) != nil {
-		return nil //nolint:nilerr // decoding reports syntax errors
+		return nil // decoding reports syntax errors
 	}
 	if r.expanded.Add(expandedSize(&root, map[*yaml.Node]int64{})-int64(len(text))) > maxExpansion {
 		return fmt.Errorf("YAML aliases add more than %d MiB to the input", maxExpansion>>20)

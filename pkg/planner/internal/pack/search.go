@@ -28,7 +28,7 @@ type search struct {
 
 func newSearch(m *market, worker int) *search {
 	s := &search{
-		market: m, random: rand.NewPCG(uint64(worker), 1), prices: [...][]float64{m.smooth, m.fluid}[worker], //nolint:gosec // worker is 0 or 1
+		market: m, random: rand.NewPCG(uint64(worker), 1), prices: [...][]float64{m.smooth, m.fluid}[worker],
 		left: make([]int, len(m.items)), value: make([]float64, len(m.items)),
 		spreadLeft: make([][]int, len(m.spreads)), load: make(Vector, len(m.demand)),
 	}
@@ -54,7 +54,7 @@ func (s *search) reset(nodes []Node) {
 // chance returns a number in [0, 1).
 func (s *search) chance() float64 { return float64(s.random.Uint64()>>11) / (1 << 53) }
 
-func (s *search) pick(n int) int { return int(s.random.Uint64() >> 32 * uint64(n) >> 32) } //nolint:gosec // the result is below n
+func (s *search) pick(n int) int { return int(s.random.Uint64() >> 32 * uint64(n) >> 32) }
 
 // domainLeft points at the units that an item's spread still allows where the offer is.
 func (s *search) domainLeft(it *item, offer int) *int {
