@@ -52,7 +52,7 @@ func (s *Simulation) AddNode(g Given) (*Node, error) {
 	for _, it := range pool.InstanceTypes {
 		for _, o := range it.Offerings {
 			if it.Name == g.InstanceType && cmp.Or(g.Zone, o.Zone()) == o.Zone() && o.CapacityType() == cmp.Or(g.CapacityType, karpv1.CapacityTypeOnDemand) && o.Available {
-				return s.addGiven(g, scheduler.NewNodeClaimTemplate(pool.NodePool).NodeClaim.DeepCopy(), choice{o, it}), nil
+				return s.addGiven(g, scheduler.NewNodeClaimTemplate(pool.NodePool).DeepCopy(), choice{o, it}), nil
 			}
 		}
 	}

@@ -63,7 +63,7 @@ func (s *Simulation) spreadScores(p *pod, nodes []*Node) []int {
 			continue
 		}
 		workloads := lo.Ternary(system, []*Workload{p.workload}, s.selected(c.LabelSelector, p.Namespace))
-		counts := countPods(workloads, c.TopologyKey, func(other *pod) bool { return other.active() && !(system && other.released()) })
+		counts := countPods(workloads, c.TopologyKey, func(other *pod) bool { return other.active() && (!system || !other.released()) })
 		domains := lo.Map(nodes, func(n *Node, _ int) string { return n.Object.Labels[c.TopologyKey] })
 		weight := math.Log(float64(len(lo.Uniq(domains)) + 2))
 		for i, domain := range domains {
