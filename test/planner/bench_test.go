@@ -92,7 +92,7 @@ func BenchmarkTraces(b *testing.B) {
 func BenchmarkSizeCaps(b *testing.B) {
 	for _, t := range traces {
 		for _, cpus := range []int{8, 16, 32, 64} {
-			if (t.pool == "gpu" && cpus < 64) || (t.workload == "services-20000" && cpus != 16) {
+			if t.pool == "gpu" || t.workload == "services-20000" || (t.workload == "services-5000" && cpus != 16) {
 				continue // pods would not fit, or the run would take many minutes more
 			}
 			b.Run(fmt.Sprintf("%s-%s/karpenter-%d-vcpu", t.workload, t.pool, cpus), func(b *testing.B) {
