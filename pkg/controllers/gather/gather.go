@@ -18,6 +18,7 @@ import (
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
+	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	karpcloudprovider "sigs.k8s.io/karpenter/pkg/cloudprovider"
 	"sigs.k8s.io/karpenter/pkg/controllers/provisioning"
 	"sigs.k8s.io/karpenter/pkg/controllers/state"
@@ -112,7 +113,12 @@ func (s *Source) Rest(ctx context.Context, c *fleet.Cluster) error {
 	if err := s.pods(ctx, c); err != nil {
 		return err
 	}
-	return s.pools(ctx, c)
+	nodePools, err := nodepoolutils.ListManaged(ctx, s.Client, s.Provider)
+	if err != nil {
+		return fmt.Errorf("listing NodePools: %w", err)
+	}
+	s.pools(ctx, c, nodePools)
+	return nil
 }
 
 // ForMoves adds all that fleet.Tend needs and, with pools, all that fleet.Consolidate does.
@@ -131,7 +137,7 @@ func (s *Source) ForMoves(ctx context.Context, c *fleet.Cluster, pools bool) (er
 		c.Deployments = lo.ToSlicePtr(deployments.Items)
 	}
 	if pools {
-		return s.pools(ctx, c)
+		s.pools(ctx, c, c.NodePools)
 	}
 	return nil
 }
@@ -190,11 +196,7 @@ func (s *Source) daemons(ctx context.Context, c *fleet.Cluster) error {
 	return nil
 }
 
-func (s *Source) pools(ctx context.Context, c *fleet.Cluster) error {
-	nodePools, err := nodepoolutils.ListManaged(ctx, s.Client, s.Provider)
-	if err != nil {
-		return fmt.Errorf("listing NodePools: %w", err)
-	}
+func (s *Source) pools(ctx context.Context, c *fleet.Cluster, nodePools []*karpv1.NodePool) {
 	for _, np := range nodePools {
 		if nodepoolutils.IsStatic(np) || np.DeletionTimestamp != nil || !np.StatusConditions().IsTrue(status.ConditionReady) {
 			continue
@@ -207,5 +209,4 @@ func (s *Source) pools(ctx context.Context, c *fleet.Cluster) error {
 		}
 	}
 	c.Risks = s.Interruptions.Risks(c.Pools)
-	return nil
 }
