@@ -8,6 +8,7 @@ import (
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/karpenter/pkg/controllers/provisioning"
 	podutils "sigs.k8s.io/karpenter/pkg/utils/pod"
 
@@ -38,8 +39,11 @@ func promiseOf(pods []*corev1.Pod) string {
 	return strings.Join(lo.Map(slices.Sorted(maps.Keys(counts)), func(class string, _ int) string { return class + "=" + strconv.Itoa(counts[class]) }), ",")
 }
 
+// HasPromise reports whether a NodeClaim lists pods that it was bought for.
+func HasPromise(claim metav1.Object) bool { return claim.GetAnnotations()[v1alpha1.PromisedPods] != "" }
+
 func (m *member) hasPromise() bool {
-	return m.claim != nil && m.claim.Annotations[v1alpha1.PromisedPods] != "" && !m.deleted()
+	return m.claim != nil && HasPromise(m.claim) && !m.deleted()
 }
 
 // matchPromises gives the open places of each promise to waiting pods: first

@@ -7,7 +7,6 @@ import (
 
 	"github.com/samber/lo"
 
-	"github.com/cluster-orch/cluster-orch/pkg/apis/v1alpha1"
 	"github.com/cluster-orch/cluster-orch/pkg/cost"
 	"github.com/cluster-orch/cluster-orch/pkg/fleet"
 )
@@ -92,7 +91,7 @@ func (s *Simulation) control(ctx context.Context) time.Time {
 
 func (s *Simulation) steering() bool {
 	return slices.ContainsFunc(s.nodes, func(n *Node) bool {
-		return (n.Claim != nil && !n.deleted() && n.Claim.Annotations[v1alpha1.PromisedPods] != "") || (n.Object != nil && fleet.IsHeld(n.Object))
+		return (n.Claim != nil && !n.deleted() && fleet.HasPromise(n.Claim)) || (n.Object != nil && fleet.IsHeld(n.Object))
 	})
 }
 

@@ -74,7 +74,7 @@ func closeIfPromised(n *state.StateNode) {
 	if n.Node != nil && !n.Node.Spec.Unschedulable {
 		n.Node.Spec.Taints = slices.DeleteFunc(n.Node.Spec.Taints, fleet.IsSteeringTaint)
 	}
-	if n.NodeClaim == nil || n.NodeClaim.Annotations[v1alpha1.PromisedPods] == "" {
+	if n.NodeClaim == nil || !fleet.HasPromise(n.NodeClaim) {
 		return
 	}
 	closed := []corev1.Taint{{Key: v1alpha1.HoldTaint, Effect: corev1.TaintEffectNoSchedule}}

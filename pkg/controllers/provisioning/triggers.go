@@ -15,7 +15,7 @@ import (
 	"sigs.k8s.io/karpenter/pkg/operator/options"
 	podutils "sigs.k8s.io/karpenter/pkg/utils/pod"
 
-	"github.com/cluster-orch/cluster-orch/pkg/apis/v1alpha1"
+	"github.com/cluster-orch/cluster-orch/pkg/fleet"
 )
 
 type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
@@ -31,7 +31,7 @@ func (c *Controller) watch(ctx context.Context, b *builder.Builder) *builder.Bui
 	}))
 	// A claim that failed to launch is deleted, and a released one may have left pods out.
 	b = b.Watches(&karpv1.NodeClaim{}, c.onceTrue(func(claim client.Object) bool { return claim.GetDeletionTimestamp() != nil }))
-	b = b.Watches(&karpv1.NodeClaim{}, c.onceTrue(func(claim client.Object) bool { return claim.GetAnnotations()[v1alpha1.PromisedPods] == "" }))
+	b = b.Watches(&karpv1.NodeClaim{}, c.onceTrue(func(claim client.Object) bool { return !fleet.HasPromise(claim) }))
 	b = b.Watches(&karpv1.NodePool{}, c.onceTrue(func(object client.Object) bool {
 		pool, ok := object.DeepCopyObject().(*karpv1.NodePool)
 		return ok && pool.StatusConditions().Root().IsTrue()

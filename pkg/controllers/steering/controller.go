@@ -17,7 +17,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
-	"github.com/cluster-orch/cluster-orch/pkg/apis/v1alpha1"
 	"github.com/cluster-orch/cluster-orch/pkg/controllers/apply"
 	"github.com/cluster-orch/cluster-orch/pkg/controllers/gather"
 	"github.com/cluster-orch/cluster-orch/pkg/fleet"
@@ -48,15 +47,13 @@ func NewController(source *gather.Source, writer *apply.Writer) *Controller {
 // Register wakes the controller for each promise and each hold, those that an earlier leader left too.
 func (c *Controller) Register(_ context.Context, m manager.Manager) error {
 	wake := handler.EnqueueRequestsFromMapFunc(func(_ context.Context, object client.Object) []reconcile.Request {
-		if node, ok := object.(*corev1.Node); (ok && fleet.IsHeld(node)) || (!ok && promises(object)) {
+		if node, ok := object.(*corev1.Node); (ok && fleet.IsHeld(node)) || (!ok && fleet.HasPromise(object)) {
 			return []reconcile.Request{{}}
 		}
 		return nil
 	})
 	return controllerruntime.NewControllerManagedBy(m).Named("steering").Watches(&karpv1.NodeClaim{}, wake).Watches(&corev1.Node{}, wake).Complete(c)
 }
-
-func promises(claim client.Object) bool { return claim.GetAnnotations()[v1alpha1.PromisedPods] != "" }
 
 // Reconcile looks at all holds at once, since they share the waiting pods.
 func (c *Controller) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.Result, error) {
@@ -71,7 +68,7 @@ func (c *Controller) Reconcile(ctx context.Context, _ reconcile.Request) (reconc
 	if err != nil {
 		return reconcile.Result{}, err
 	}
-	promised := lo.FilterSliceToMap(cluster.Claims, func(claim *karpv1.NodeClaim) (string, bool, bool) { return claim.Name, true, promises(claim) })
+	promised := lo.FilterSliceToMap(cluster.Claims, func(claim *karpv1.NodeClaim) (string, bool, bool) { return claim.Name, true, fleet.HasPromise(claim) })
 	maps.DeleteFunc(c.refused, func(claim string, _ bool) bool { return !promised[claim] })
 	holding := slices.ContainsFunc(cluster.Nodes, fleet.IsHeld)
 	if len(promised) == 0 && !holding {
