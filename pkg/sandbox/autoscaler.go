@@ -15,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/cluster-orch/cluster-orch/pkg/sandbox/fakeaws"
 	"github.com/cluster-orch/cluster-orch/pkg/sandbox/process"
 )
 
@@ -122,6 +123,7 @@ func (s *Sandbox) autoscalerEnv(metricsPort, healthPort int) []string {
 		"AWS_CONFIG_FILE":             os.DevNull,
 		"AWS_SHARED_CREDENTIALS_FILE": os.DevNull,
 		"CLUSTER_NAME":                ClusterName,
+		"INTERRUPTION_QUEUE":          lo.Ternary(s.opts.InterruptionQueue, fakeaws.QueueName, ""),
 		"KUBECONFIG":                  s.plane.Kubeconfig,
 		"LEADER_ELECTION_NAME":        leaseName,
 		"LEADER_ELECTION_NAMESPACE":   metav1.NamespaceSystem,

@@ -57,6 +57,8 @@ type Options struct {
 	AutoscalerFlags []string
 	// DisableLeaderElection spares a restarted autoscaler the wait for the old lease.
 	DisableLeaderElection bool
+	// InterruptionQueue tells the autoscaler of the fake's SQS queue. Without it Karpenter ignores spot notices.
+	InterruptionQueue bool
 	// BinDir holds the autoscalers' programs; empty means beside this executable.
 	BinDir string
 	// BootTime runs from an instance's launch until its node registers.
@@ -85,6 +87,7 @@ type Sandbox struct {
 	cache     cache.Cache
 	kubelets  *kubelet.Kubelets
 	evictions evictions
+	metadata  metadataServers
 
 	mu         sync.Mutex
 	autoscaler *autoscalerRun // the latest, running or not
@@ -108,7 +111,7 @@ func Start(ctx context.Context, opts Options) (*Sandbox, error) {
 			return nil, err
 		}
 	}
-	s := &Sandbox{opts: opts}
+	s := &Sandbox{opts: opts, metadata: metadataServers{endpoints: map[string]string{}}}
 	s.life, s.end = context.WithCancelCause(context.WithoutCancel(ctx))
 	ctx, cancel := s.bound(ctx)
 	defer cancel()
@@ -202,7 +205,10 @@ func (s *Sandbox) startAWS(context.Context) error {
 		Cluster: fakeaws.Cluster{
 			Name: ClusterName, Endpoint: s.Config.Host, Version: controlplane.Version, ServiceCIDR: controlplane.ServiceCIDR,
 		},
-		OnLaunch: func(i fakeaws.Instance) { go s.kubelets.Boot(s.life, i) },
+		OnLaunch: func(i fakeaws.Instance) {
+			go s.kubelets.Boot(s.life, i)
+			s.serveMetadata(i)
+		},
 	})
 	mux := http.NewServeMux()
 	mux.Handle("/", s.AWS)

@@ -59,6 +59,13 @@ func (c *Cloud) Bill() Bill {
 	return bill
 }
 
+// waiveFirstHour makes a terminated spot instance free if it ran for less than an hour.
+func (c *Cloud) waiveFirstHour(i *instance) {
+	if i.CapacityType == Spot && c.now().Sub(i.LaunchedAt) < time.Hour {
+		i.meter.accrued = 0
+	}
+}
+
 // reprice moves every meter to the current prices.
 func (c *Cloud) reprice() {
 	now := c.now()

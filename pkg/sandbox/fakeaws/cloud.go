@@ -1,5 +1,5 @@
 // Package fakeaws is an AWS account in memory, served over the real wire
-// protocols of EC2, IAM, SSM, Pricing and EKS.
+// protocols of EC2, IAM, SSM, SQS, Pricing, EKS and the instance metadata service.
 //
 // A [Cloud] is an http.Handler; point AWS_ENDPOINT_URL at it. Its methods inject
 // faults and read what happened, and may be called at any time. It keeps a bill
@@ -59,7 +59,7 @@ type Options struct {
 	// BootTime is how long a new instance stays pending.
 	BootTime time.Duration
 	// Clock defaults to the real one.
-	Clock clock.PassiveClock
+	Clock clock.WithDelayedExecution
 	// OnLaunch is told of each new instance. It must not block or call the Cloud.
 	OnLaunch func(Instance)
 }
@@ -83,6 +83,8 @@ type Cloud struct {
 	reservations []*reservation
 	replies      map[string]fleetReply // by client token
 	fleets       []Fleet
+	queue        []*message           // oldest first
+	scored       map[string]time.Time // when each configuration was first scored
 	calls        map[string]int
 	faults       faults
 	serial       int
@@ -103,7 +105,8 @@ func New(opts Options) *Cloud {
 		running:  map[Offering]int{},
 		replies:  map[string]fleetReply{},
 		calls:    map[string]int{},
-		faults:   faults{failures: map[string][]string{}},
+		faults:   newFaults(),
+		scored:   map[string]time.Time{},
 	}
 	for i, zone := range opts.Catalog.Zones {
 		c.subnets = append(c.subnets, &subnet{id: c.newID("subnet"), zone: zone, index: i, free: subnetSize})

@@ -1,20 +1,46 @@
 package fakeaws
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
 )
 
-const insufficientCapacity = "InsufficientInstanceCapacity"
+const (
+	insufficientCapacity  = "InsufficientInstanceCapacity"
+	spotQuotaExceeded     = "MaxSpotInstanceCountExceeded"
+	onDemandQuotaExceeded = "VcpuLimitExceeded"
+	spotRoleMissing       = "AuthFailure.ServiceLinkedRoleCreationNotPermitted"
+	throttled             = "RequestLimitExceeded"
+	filler                = "UnfulfillableCapacity"
+)
 
 type faults struct {
-	limits        []limit
-	failures      map[string][]string // error codes, by action
-	holds         []*Hold
-	pickDearest   bool
-	neverRegister int
-	bootTime      func(Instance) time.Duration
+	limits              []limit
+	failures            map[string][]string // error codes, by action
+	holds               []*Hold
+	pickDearest         bool
+	neverRegister       int
+	bootTime            func(Instance) time.Duration
+	warning             time.Duration
+	keepFreeHour        bool
+	queue               QueueFaults
+	quotas              map[quota]int
+	noSpotRole          bool
+	filler              bool
+	fleetFailures       map[string]string // error codes, by capacity type
+	throttling          Throttling
+	throttles           int            // how many more fleets; negative for all
+	scores              map[string]int // by zone
+	scoreConfigurations int
+}
+
+func newFaults() faults {
+	return faults{
+		failures: map[string][]string{}, warning: DefaultWarning, quotas: map[quota]int{}, fleetFailures: map[string]string{},
+		scores: map[string]int{}, scoreConfigurations: defaultScoreConfigurations,
+	}
 }
 
 // limit refuses a launch with code once depth instances of one selected offering run.
@@ -62,6 +88,66 @@ func (c *Cloud) FailNext(action, code string, n int) {
 	c.inject(func(f *faults) {
 		f.failures[action] = append(f.failures[action], slices.Repeat([]string{code}, n)...)
 	})
+}
+
+// nextFailure takes the error code that FailNext has queued for an action, if any.
+func (f *faults) nextFailure(action string) string {
+	codes := f.failures[action]
+	if len(codes) == 0 {
+		return ""
+	}
+	f.failures[action] = codes[1:]
+	return codes[0]
+}
+
+// FailFleets fails every CreateFleet call for [Spot] or [OnDemand] as a whole,
+// with an error code such as InternalError. An empty code ends that.
+func (c *Cloud) FailFleets(capacityType, code string) {
+	c.inject(func(f *faults) { f.fleetFailures[capacityType] = code })
+}
+
+// Throttling is a way in which EC2 says RequestLimitExceeded.
+type Throttling int
+
+const (
+	// As503 fails the call, and the SDK tries again by itself.
+	As503 Throttling = iota
+	// Inside200 answers with the error on each override.
+	Inside200
+)
+
+// Throttle throttles the next n CreateFleet requests, or all if n is negative. Zero ends it.
+func (c *Cloud) Throttle(how Throttling, n int) {
+	c.inject(func(f *faults) { f.throttling, f.throttles = how, n })
+}
+
+// fleetFailure returns the error code that one fleet request gets as a whole, or else on each override.
+func (f *faults) fleetFailure(capacityType string) (ofCall, ofOverrides string) {
+	if f.throttles == 0 {
+		return cmp.Or(f.nextFailure(createFleet), f.fleetFailures[capacityType]), ""
+	}
+	f.throttles--
+	if f.throttling == Inside200 {
+		return "", throttled
+	}
+	return throttled, ""
+}
+
+// RemoveSpotRole makes every spot launch fail for want of the service-linked role.
+func (c *Cloud) RemoveSpotRole(on bool) {
+	c.inject(func(f *faults) { f.noSpotRole = on })
+}
+
+// UseFiller makes a fleet name a quota, a missing role or throttling on one
+// override only. The others that it stopped say UnfulfillableCapacity.
+func (c *Cloud) UseFiller(on bool) {
+	c.inject(func(f *faults) { f.filler = on })
+}
+
+// KeepFreeHour leaves an interrupted instance's first hour free even if its
+// owner terminates it before EC2 does. AWS does not say which it does.
+func (c *Cloud) KeepFreeHour(on bool) {
+	c.inject(func(f *faults) { f.keepFreeHour = on })
 }
 
 // NeverRegister keeps the next n instances from joining the cluster.

@@ -6,23 +6,31 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	"github.com/samber/lo"
 )
 
+const createFleet = "CreateFleet"
+
 // Fleet records one CreateFleet request and its outcome.
 type Fleet struct {
-	Target int
+	At time.Time
+	// CapacityType is Spot or OnDemand.
+	CapacityType string
+	Target       int
 	// Overrides are in the order in which they were considered.
 	Overrides   []Offering
 	InstanceIDs []string
 	// Errors holds the code of each override that was tried and failed.
 	Errors map[Offering]string
+	// CallError is the code with which the whole call failed, if it did.
+	CallError string
 }
 
-// Fleets returns every fleet so far, oldest first.
+// Fleets returns every fleet so far, oldest first. Each of the SDK's retries of a failed call counts.
 func (c *Cloud) Fleets() []Fleet {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -67,19 +75,30 @@ func (c *Cloud) createFleet(p *params) (*ec2.CreateFleetOutput, error) {
 	if err != nil {
 		return nil, err
 	}
-	out := c.fill(overrides, p.number("TargetCapacitySpecification.TotalTargetCapacity"), p.tagsFor("instance"))
+	fleet := Fleet{
+		At: c.now(), CapacityType: capacityTypeOf(p), Target: p.number("TargetCapacitySpecification.TotalTargetCapacity"),
+		Overrides: lo.Map(overrides, func(o override, _ int) Offering { return o.Offering }), Errors: map[Offering]string{},
+	}
+	defer func() { c.fleets = append(c.fleets, fleet) }()
+	var refusal string
+	if fleet.CallError, refusal = c.faults.fleetFailure(fleet.CapacityType); fleet.CallError != "" {
+		return nil, injected(createFleet, fleet.CallError)
+	}
+	out := c.fill(&fleet, overrides, refusal, p.tagsFor("instance"))
 	if token != "" {
 		c.replies[token] = fleetReply{request: p, output: out}
 	}
 	return out, nil
 }
 
+func capacityTypeOf(p *params) string {
+	return lo.Ternary(p.text("TargetCapacitySpecification.DefaultTargetCapacityType") == Spot, Spot, OnDemand)
+}
+
 // overrides lists a request's overrides in the order in which to try them.
 func (c *Cloud) overrides(p *params) ([]override, error) {
-	capacityType, strategy := OnDemand, p.text("OnDemandOptions.AllocationStrategy")
-	if p.text("TargetCapacitySpecification.DefaultTargetCapacityType") == Spot {
-		capacityType, strategy = Spot, p.text("SpotOptions.AllocationStrategy")
-	}
+	capacityType := capacityTypeOf(p)
+	strategy := p.text(lo.Ternary(capacityType == Spot, "SpotOptions", "OnDemandOptions") + ".AllocationStrategy")
 	var overrides []override
 	for _, config := range p.list("LaunchTemplateConfigs") {
 		template, err := c.template(config.at("LaunchTemplateSpecification"))
@@ -114,15 +133,17 @@ func (c *Cloud) overrides(p *params) ([]override, error) {
 
 // fill takes all that it can from each override in turn. Running short is no
 // error of the call: each override that failed is reported in the reply.
-func (c *Cloud) fill(overrides []override, target int, tags map[string]string) *ec2.CreateFleetOutput {
+// A refusal is an error code for all of them.
+func (c *Cloud) fill(fleet *Fleet, overrides []override, refusal string, tags map[string]string) *ec2.CreateFleetOutput {
 	out := &ec2.CreateFleetOutput{FleetId: new(c.newID("fleet"))}
-	fleet := Fleet{Target: target, Errors: map[Offering]string{}}
 	for _, o := range overrides {
-		fleet.Overrides = append(fleet.Overrides, o.Offering)
 		lifecycle := lo.Ternary(o.CapacityType == Spot, ec2types.InstanceLifecycleSpot, ec2types.InstanceLifecycleOnDemand)
 		before := len(fleet.InstanceIDs)
-		for len(fleet.InstanceIDs) < target {
-			if code := c.obstacle(o); code != "" {
+		for len(fleet.InstanceIDs) < fleet.Target {
+			if code := cmp.Or(refusal, c.obstacle(o)); code != "" {
+				if c.faults.filler && isAccountWide(code) && slices.Contains(lo.Values(fleet.Errors), code) {
+					code = filler
+				}
 				fleet.Errors[o.Offering] = code
 				out.Errors = append(out.Errors, ec2types.CreateFleetError{
 					ErrorCode: &code, ErrorMessage: new("cannot launch " + o.InstanceType + " in " + o.Zone),
@@ -139,8 +160,11 @@ func (c *Cloud) fill(overrides []override, target int, tags map[string]string) *
 			})
 		}
 	}
-	c.fleets = append(c.fleets, fleet)
 	return out
+}
+
+func isAccountWide(code string) bool {
+	return slices.Contains([]string{spotQuotaExceeded, onDemandQuotaExceeded, spotRoleMissing, throttled}, code)
 }
 
 // obstacle returns the error code that keeps one more instance from launching, if any.
@@ -148,14 +172,25 @@ func (c *Cloud) obstacle(o override) string {
 	if _, ok := c.price(o.Offering); !ok {
 		return "Unsupported"
 	}
+	if o.CapacityType == Spot && c.faults.noSpotRole {
+		return spotRoleMissing
+	}
+	if c.exceedsQuota(o.Offering) {
+		return lo.Ternary(o.CapacityType == Spot, spotQuotaExceeded, onDemandQuotaExceeded)
+	}
 	if o.subnet.free <= 0 {
 		return "InsufficientFreeAddressesInSubnet"
 	}
 	if o.CapacityType == Reserved && !c.reservationHasRoom(o) {
 		return "ReservationCapacityExceeded"
 	}
+	return c.shortage(o.Offering)
+}
+
+// shortage returns the error code of the limit that an offering has reached, if any.
+func (c *Cloud) shortage(o Offering) string {
 	for _, l := range c.faults.limits {
-		if l.selects(o.Offering) && c.running[o.Offering] >= l.depth {
+		if l.selects(o) && c.running[o] >= l.depth {
 			return l.code
 		}
 	}

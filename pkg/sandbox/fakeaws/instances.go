@@ -37,6 +37,8 @@ type instance struct {
 	Instance
 	origin       override
 	meter        meter
+	notices      notices
+	metadata     metadata
 	terminatedAt *time.Time
 	end          chan struct{}
 }
@@ -61,7 +63,7 @@ func (c *Cloud) Terminate(id string) error {
 
 func (c *Cloud) launch(o override, tags map[string]string) string {
 	address, end := o.subnet.takeAddress(), make(chan struct{})
-	i := &instance{origin: o, end: end, Instance: Instance{
+	i := &instance{origin: o, end: end, metadata: metadata{tokens: map[string]time.Time{}}, Instance: Instance{
 		Offering: o.Offering, ID: c.newID("i"), Region: c.opts.Catalog.Region, ZoneID: o.subnet.zone.ID,
 		Address: address, Hostname: "ip-" + strings.ReplaceAll(address, ".", "-") + ".ec2.internal",
 		Info: c.types[o.InstanceType], UserData: o.template.userData, Volumes: o.template.volumes(),
@@ -96,6 +98,10 @@ func (c *Cloud) terminate(i *instance) {
 	i.origin.subnet.free++
 	c.running[i.Offering]--
 	close(i.end)
+	if c.faults.keepFreeHour && !i.notices.deadline.IsZero() {
+		c.waiveFirstHour(i)
+	}
+	c.emit(stateChangeEvent, now, eventDetail{InstanceID: i.ID, State: string(c.state(i).Name)})
 }
 
 func (c *Cloud) state(i *instance) *ec2types.InstanceState {

@@ -25,11 +25,15 @@ func refuse(code, format string, args ...any) error {
 		status = http.StatusForbidden
 	case "NoSuchEntity", "ResourceNotFoundException":
 		status = http.StatusNotFound
-	case "RequestLimitExceeded", "Unavailable":
+	case "InternalError":
+		status = http.StatusInternalServerError
+	case throttled, "Unavailable":
 		status = http.StatusServiceUnavailable
 	}
 	return &apiError{status: status, code: code, message: fmt.Sprintf(format, args...)}
 }
+
+func injected(action, code string) error { return refuse(code, "injected failure of %s", action) }
 
 func asAPIError(err error) *apiError {
 	if e, ok := errors.AsType[*apiError](err); ok {
@@ -52,7 +56,7 @@ func (c *Cloud) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		c.serveQuery(w, r, ec2Dialect, c.ec2Action)
 	case "iam":
 		c.serveQuery(w, r, iamDialect, c.iamAction)
-	case "ssm", "pricing":
+	case "ssm", "pricing", "sqs":
 		c.serveJSON(w, r)
 	case "eks":
 		reply, err := c.call("DescribeCluster", func() (any, error) { return c.describeCluster(r.URL.Path) })
@@ -67,9 +71,10 @@ func (c *Cloud) call(action string, run func() (any, error)) (any, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.calls[action]++
-	if codes := c.faults.failures[action]; len(codes) > 0 {
-		c.faults.failures[action] = codes[1:]
-		return nil, refuse(codes[0], "injected failure of %s", action)
+	if action != createFleet { // which fails by itself, to record the request
+		if code := c.faults.nextFailure(action); code != "" {
+			return nil, injected(action, code)
+		}
 	}
 	return run()
 }
@@ -90,7 +95,7 @@ func (c *Cloud) serveQuery(w http.ResponseWriter, r *http.Request, d dialect, ru
 		d.writeError(w, asAPIError(err))
 		return
 	}
-	if action == "CreateFleet" && !c.awaitFleetReply(r.Context()) {
+	if action == createFleet && !c.awaitFleetReply(r.Context()) {
 		panic(http.ErrAbortHandler) // net/http's way to cut the connection
 	}
 	d.writeReply(w, action, reply)
@@ -118,7 +123,7 @@ func (c *Cloud) ec2Action(action string, p *params) (any, error) {
 		return c.createLaunchTemplate(p)
 	case "DeleteLaunchTemplate":
 		return c.deleteLaunchTemplate(p)
-	case "CreateFleet":
+	case createFleet:
 		return c.createFleet(p)
 	case "DescribeInstances":
 		return c.describeInstances(p)
@@ -126,8 +131,12 @@ func (c *Cloud) ec2Action(action string, p *params) (any, error) {
 		return c.terminateInstances(p)
 	case "CreateTags":
 		return struct{}{}, c.createTags(p)
-	case "DescribeInstanceStatus", "DescribePlacementGroups":
-		return struct{}{}, nil // no instance is impaired, and there is no group
+	case "DescribeInstanceStatus":
+		return c.describeInstanceStatus(p)
+	case "GetSpotPlacementScores":
+		return c.getSpotPlacementScores(p)
+	case "DescribePlacementGroups":
+		return struct{}{}, nil // there is none
 	}
 	return nil, refuse("InvalidAction", "the sandbox has no EC2 action %q", action)
 }
@@ -145,9 +154,18 @@ func (c *Cloud) serveJSON(w http.ResponseWriter, r *http.Request) {
 			return c.getParameter(in.Name)
 		case "GetProducts":
 			return c.getProducts(in)
+		case "GetQueueUrl":
+			return getQueueURL(r, in.QueueName)
+		case "ReceiveMessage":
+			return nil, checkQueue(in.QueueURL)
+		case "DeleteMessage":
+			return struct{}{}, c.deleteMessage(in)
 		}
 		return nil, refuse("UnknownOperationException", "the sandbox has no action %q", action)
 	})
+	if action == "ReceiveMessage" && err == nil {
+		reply = c.awaitMessages(r.Context(), in) // outside the lock
+	}
 	writeJSON(w, reply, err)
 }
 
@@ -157,6 +175,10 @@ type jsonRequest struct {
 	Filters    []struct{ Field, Value string }
 	MaxResults int
 	NextToken  string
+
+	QueueName, ReceiptHandle                                string
+	QueueURL                                                string `json:"QueueUrl"`
+	MaxNumberOfMessages, VisibilityTimeout, WaitTimeSeconds int
 }
 
 func writeJSON(w http.ResponseWriter, reply any, err error) {

@@ -15,6 +15,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/retry"
 	"k8s.io/client-go/util/workqueue"
@@ -47,6 +48,7 @@ type Kubelets struct {
 
 	mu          sync.Mutex
 	nodes       map[string]corev1.ResourceList // the devices of each running node
+	lost        sets.Set[string]               // the nodes whose instance has ended
 	due         map[podStep]time.Time
 	allocatable map[string]corev1.ResourceList // by instance type
 }
@@ -57,6 +59,7 @@ func Start(ctx context.Context, opts Options) (*Kubelets, error) {
 		Options:     opts,
 		queue:       workqueue.NewTypedRateLimitingQueue(workqueue.DefaultTypedItemBasedRateLimiter[types.NamespacedName]()),
 		nodes:       map[string]corev1.ResourceList{},
+		lost:        sets.New[string](),
 		due:         map[podStep]time.Time{},
 		allocatable: map[string]corev1.ResourceList{},
 	}
@@ -129,6 +132,7 @@ func (k *Kubelets) register(ctx context.Context, node *corev1.Node, devices core
 	// Known first, so that no pod can be bound to a node that we would ignore.
 	k.mu.Lock()
 	k.nodes[node.Name] = devices
+	k.lost.Delete(node.Name)
 	k.mu.Unlock()
 	if err := k.Client.Create(ctx, node); err != nil {
 		return fmt.Errorf("registering node %s: %w", node.Name, err)
@@ -161,11 +165,15 @@ func (k *Kubelets) keepLease(ctx context.Context, node *corev1.Node, stop <-chan
 	}
 }
 
-// remove leaves the node's pods to the garbage collector, as a machine that vanishes does.
+// remove leaves the node's pods, no longer ready, to the garbage collector, as a machine that vanishes does.
 func (k *Kubelets) remove(ctx context.Context, name string) error {
 	k.mu.Lock()
 	delete(k.nodes, name)
+	k.lost.Insert(name)
 	k.mu.Unlock()
+	if err := k.enqueuePodsOf(ctx, name); err != nil {
+		return err
+	}
 	if err := k.changeNode(ctx, name, func(node *corev1.Node) error {
 		node.Status.Conditions = conditions(corev1.ConditionUnknown, "NodeStatusUnknown")
 		return k.Client.Status().Update(ctx, node)

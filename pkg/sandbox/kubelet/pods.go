@@ -64,7 +64,7 @@ func (k *Kubelets) enqueuePodsOf(ctx context.Context, node string) error {
 	var pods corev1.PodList
 	err := k.Cache.List(ctx, &pods, client.MatchingFields{byNode: node})
 	for i := range pods.Items {
-		k.enqueue(&pods.Items[i])
+		k.queue.Add(client.ObjectKeyFromObject(&pods.Items[i]))
 	}
 	return err
 }
@@ -94,8 +94,12 @@ func (k *Kubelets) sync(ctx context.Context, key types.NamespacedName) error {
 	}
 	k.mu.Lock()
 	devices, running := k.nodes[pod.Spec.NodeName]
+	lost := k.lost.Has(pod.Spec.NodeName)
 	k.mu.Unlock()
 	switch {
+	case lost && IsReady(pod):
+		markNotReady(pod)
+		return k.Client.Status().Update(ctx, pod)
 	case !running:
 	case pod.DeletionTimestamp != nil:
 		grace := time.Duration(lo.FromPtr(pod.DeletionGracePeriodSeconds)) * time.Second
@@ -153,6 +157,21 @@ func isDevicePlugin(pod *corev1.Pod) bool {
 	const mark = "device-plugin"
 	return podutil.IsOwnedByDaemonSet(pod) && (strings.Contains(pod.Name, mark) ||
 		slices.ContainsFunc(pod.Spec.Containers, func(c corev1.Container) bool { return strings.Contains(c.Image, mark) }))
+}
+
+// IsReady reads a pod's Ready condition.
+func IsReady(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
+	})
+}
+
+func markNotReady(pod *corev1.Pod) {
+	for i := range pod.Status.Conditions {
+		if c := &pod.Status.Conditions[i]; c.Type == corev1.PodReady {
+			c.Status, c.LastTransitionTime = corev1.ConditionFalse, metav1.Now()
+		}
+	}
 }
 
 func markRunning(pod *corev1.Pod) {
