@@ -51,11 +51,17 @@ type ConfigSpec struct {
 	NodePreferences NodePreferences `json:"nodePreferences,omitempty"`
 	// +kubebuilder:default={windowType: Always}
 	ReplacementSchedule ReplacementSchedule `json:"replacementSchedule,omitempty"`
+	// Distribution is unset to split only the namespaces that have a WorkloadDistributionRule.
+	Distribution *Distribution `json:"distribution,omitempty"`
+	// +kubebuilder:default={}
+	VPA VPA `json:"vpa,omitempty"`
 }
 
 // Binpacking says when pods are moved to save money.
 type Binpacking struct {
 	Disruption Disruption `json:"disruption,omitempty"`
+	// PodEviction is off while it is unset.
+	PodEviction *PodEviction `json:"podEviction,omitempty"`
 	// MinSavingPercent is the least that a move must save, as a share of the cost of the nodes that it removes.
 	// +kubebuilder:default=3
 	// +kubebuilder:validation:Minimum=0
@@ -155,6 +161,9 @@ type AppliesTo struct {
 	// Consolidation covers moves that save money, spot-to-spot included.
 	// +kubebuilder:default=true
 	Consolidation *bool `json:"consolidation,omitempty"`
+	// PodEviction covers the pod evictor.
+	// +kubebuilder:default=true
+	PodEviction *bool `json:"podEviction,omitempty"`
 	// Drift covers replacing drifted nodes.
 	// +kubebuilder:default=false
 	Drift bool `json:"drift,omitempty"`

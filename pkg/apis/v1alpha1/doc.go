@@ -1,5 +1,5 @@
-// Package v1alpha1 holds Cluster Orchestrator's API: [ClusterOrchestratorConfig], and
-// the names that it reads and writes on other Kubernetes objects.
+// Package v1alpha1 holds Cluster Orchestrator's API: [ClusterOrchestratorConfig], [ClusterSchedule],
+// [VPARule], and the names that it reads and writes on other Kubernetes objects.
 //
 // +groupName=cluster-orch.io
 // +kubebuilder:object:generate=true

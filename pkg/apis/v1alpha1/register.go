@@ -13,12 +13,23 @@ import (
 //go:embed crds/cluster-orch.io_clusterorchestratorconfigs.yaml
 var configCRD []byte
 
+//go:embed crds/cluster-orch.io_clusterschedules.yaml
+var scheduleCRD []byte
+
+//go:embed crds/cluster-orch.io_vparules.yaml
+var vpaRuleCRD []byte
+
 // CRDs are the definitions of this package's custom resources.
-var CRDs = []*apiextensionsv1.CustomResourceDefinition{object.Unmarshal[apiextensionsv1.CustomResourceDefinition](configCRD)}
+var CRDs = []*apiextensionsv1.CustomResourceDefinition{
+	object.Unmarshal[apiextensionsv1.CustomResourceDefinition](configCRD),
+	object.Unmarshal[apiextensionsv1.CustomResourceDefinition](scheduleCRD),
+	object.Unmarshal[apiextensionsv1.CustomResourceDefinition](vpaRuleCRD),
+}
 
 // Karpenter's operator uses client-go's own scheme, and offers no other way in.
 func init() {
 	version := schema.GroupVersion{Group: Group, Version: "v1alpha1"}
 	metav1.AddToGroupVersion(scheme.Scheme, version)
-	scheme.Scheme.AddKnownTypes(version, &ClusterOrchestratorConfig{}, &ClusterOrchestratorConfigList{})
+	scheme.Scheme.AddKnownTypes(version, &ClusterOrchestratorConfig{}, &ClusterOrchestratorConfigList{},
+		&ClusterSchedule{}, &ClusterScheduleList{}, &VPARule{}, &VPARuleList{})
 }

@@ -10,6 +10,8 @@ type ConfigStatus struct {
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 	// NextOpening is when the replacement schedule next goes from closed to open, if it ever does.
 	NextOpening *metav1.Time `json:"nextOpening,omitempty"`
+	// ShadowPlan is written in coexist mode only.
+	ShadowPlan *ShadowPlan `json:"shadowPlan,omitempty"`
 }
 
 // The types of a ClusterOrchestratorConfig's conditions.

@@ -152,6 +152,49 @@ spec:
                     maximum: 100
                     minimum: 0
                     type: integer
+                  podEviction:
+                    description: PodEviction is off while it is unset.
+                    properties:
+                      evictSingleReplicas:
+                        default: false
+                        description: EvictSingleReplicas allows evicting the only
+                          pod of a workload.
+                        type: boolean
+                      excludedNamespaces:
+                        description: ExcludedNamespaces keep the nodes that their
+                          pods run on.
+                        items:
+                          type: string
+                        type: array
+                        x-kubernetes-list-type: set
+                      maxEvictions:
+                        default: 20
+                        description: MaxEvictions is the most pods in one run. The
+                          next run starts when the last has ended.
+                        format: int32
+                        minimum: 0
+                        type: integer
+                      threshold:
+                        description: Threshold is in percent of a node's allocatable.
+                          A node whose requests are below both may be emptied.
+                        properties:
+                          cpu:
+                            format: int32
+                            maximum: 100
+                            minimum: 0
+                            type: integer
+                          memory:
+                            format: int32
+                            maximum: 100
+                            minimum: 0
+                            type: integer
+                        required:
+                        - cpu
+                        - memory
+                        type: object
+                    required:
+                    - threshold
+                    type: object
                   surgeSingleReplicas:
                     default: false
                     description: |-
@@ -164,6 +207,58 @@ spec:
                 description: Disabled pauses every voluntary action and calls off
                   the moves under way. Nodes are still launched for pending pods.
                 type: boolean
+              distribution:
+                description: Distribution is unset to split only the namespaces that
+                  have a WorkloadDistributionRule.
+                properties:
+                  baseOnDemandCapacity:
+                    description: BaseOnDemandCapacity replicas run on-demand before
+                      the percentage applies to the rest.
+                    format: int32
+                    minimum: 0
+                    type: integer
+                  excludedNamespaces:
+                    description: ExcludedNamespaces are left alone, as system namespaces
+                      are.
+                    items:
+                      type: string
+                    type: array
+                    x-kubernetes-list-type: set
+                  minOnDemandReplicas:
+                    description: MinOnDemandReplicas is a floor under the result.
+                      Unlike the base, it counts towards the percentage.
+                    format: int32
+                    minimum: 0
+                    type: integer
+                  onDemandReplicaPercentage:
+                    description: OnDemandReplicaPercentage is the share of the replicas
+                      beyond the base that run on-demand, rounded up.
+                    format: int32
+                    maximum: 100
+                    minimum: 0
+                    type: integer
+                  selector:
+                    default: SpotReady
+                    description: Selector is All, SpotReady to keep workloads of one
+                      replica on-demand, or None to split only the namespaces that
+                      have a rule.
+                    enum:
+                    - All
+                    - ALL
+                    - SpotReady
+                    - None
+                    type: string
+                  spotPlacement:
+                    default: Required
+                    description: SpotPlacement is Required to pin pods to spot until
+                      it proves short, or Preferred to let them take any free room.
+                    enum:
+                    - Required
+                    - Preferred
+                    type: string
+                required:
+                - onDemandReplicaPercentage
+                type: object
               dryRun:
                 default: false
                 description: DryRun reports moves as events and metrics, and makes
@@ -219,6 +314,10 @@ spec:
                       drift:
                         default: false
                         description: Drift covers replacing drifted nodes.
+                        type: boolean
+                      podEviction:
+                        default: true
+                        description: PodEviction covers the pod evictor.
                         type: boolean
                     type: object
                   windowType:
@@ -284,6 +383,16 @@ spec:
                 - message: windows have no effect while windowType is Always; set
                     it to Custom
                   rule: self.windowType != 'Always' || !has(self.windows)
+              vpa:
+                default: {}
+                description: VPA switches the VPARules on.
+                properties:
+                  enabled:
+                    default: false
+                    description: Enabled needs upstream's Vertical Pod Autoscaler
+                      to be installed.
+                    type: boolean
+                type: object
             type: object
           status:
             description: ConfigStatus is what the autoscaler makes of the settings.
@@ -354,6 +463,36 @@ spec:
                   from closed to open, if it ever does.
                 format: date-time
                 type: string
+              shadowPlan:
+                description: ShadowPlan is written in coexist mode only.
+                properties:
+                  evictions:
+                    format: int32
+                    type: integer
+                  hourlyCost:
+                    type: string
+                  moves:
+                    format: int32
+                    type: integer
+                  reachableHourlyCost:
+                    description: ReachableHourlyCost is the cost after the moves that
+                      would pay, under today's NodePools and budgets.
+                    type: string
+                  time:
+                    format: date-time
+                    type: string
+                  unconstrainedHourlyCost:
+                    description: UnconstrainedHourlyCost is the same if every NodePool's
+                      consolidationPolicy were WhenEmptyOrUnderutilized.
+                    type: string
+                required:
+                - evictions
+                - hourlyCost
+                - moves
+                - reachableHourlyCost
+                - time
+                - unconstrainedHourlyCost
+                type: object
             type: object
         type: object
         x-kubernetes-validations:
