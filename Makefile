@@ -1,4 +1,4 @@
-PROGRAMS := bin/cluster-orch bin/cluster-orch-autoscaler bin/karpenter
+PROGRAMS := bin/cluster-orch bin/cluster-orch-autoscaler bin/cluster-orch-interrupt-listener bin/karpenter
 LINTER := golangci-lint=2.12.2
 
 # Arguments for bench-e2e, such as ARGS="-skip-settle -run cluster-orch". ARGS=-h lists them.
@@ -9,7 +9,7 @@ ARGS ?=
 
 build: $(PROGRAMS)
 
-bin/cluster-orch bin/cluster-orch-autoscaler: bin/%: go
+bin/cluster-orch bin/cluster-orch-autoscaler bin/cluster-orch-interrupt-listener: bin/%: go
 	go build -buildvcs=false -o $@ ./cmd/$*
 
 bin/karpenter: go

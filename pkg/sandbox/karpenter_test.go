@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/cluster-orch/cluster-orch/pkg/notice"
 	"github.com/cluster-orch/cluster-orch/pkg/sandbox"
 	"github.com/cluster-orch/cluster-orch/pkg/sandbox/fakeaws"
 	"github.com/cluster-orch/cluster-orch/pkg/sandbox/kubelet"
@@ -55,7 +56,7 @@ var _ = Describe("Stock Karpenter on the benchmark data", func() {
 var _ = Describe("Stock Karpenter", Ordered, func() {
 	var s *sandbox.Sandbox
 	BeforeAll(func(ctx SpecContext) {
-		s = sandboxtest.Start(ctx, sandbox.Options{Autoscaler: sandbox.Karpenter})
+		s = sandboxtest.Start(ctx, sandbox.Options{Autoscaler: sandbox.Karpenter, InterruptionQueue: true, Listener: new(true)})
 	})
 
 	// settled waits for Karpenter to accept the team's only node as what it asked for.
@@ -147,6 +148,29 @@ spec:
 		Eventually(s.AWS.Instances).ShouldNot(ContainElement(HaveField("Hostname", node.Name)))
 		awaitRunning(ctx, s)
 		Expect(s.Evictions()).To(Equal(1))
+	})
+
+	It("hears of an interruption on the queue, as the listener does, and loses a pod that it may not evict", func(ctx SpecContext) {
+		Expect(s.Apply(ctx, pool("hit", "default", only("m5.large", "spot"), ""), deployment("hit", 1, "cpu: 1"), `
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {name: hit}
+spec: {maxUnavailable: 0, selector: {matchLabels: {app: hit}}}`)).To(Succeed())
+		node, _ := settled(ctx, "hit")
+		meter, err := s.MeterAvailability(ctx)
+		Expect(err).NotTo(HaveOccurred())
+		id, err := s.InstanceID(ctx, node.Name)
+		Expect(err).NotTo(HaveOccurred())
+
+		Expect(s.AWS.Interrupt(id)).To(Succeed())
+		Eventually(nodesOf).WithArguments(ctx, s, "hit").Should(ContainElement(And(
+			HaveField("DeletionTimestamp", Not(BeNil())), HaveField("Annotations", HaveKeyWithValue(notice.Annotation, HavePrefix("Interruption "))))))
+		Eventually(s.AWS.QueueLength).Should(BeZero())
+		Expect(meter.Read().Workloads).To(HaveKeyWithValue("default/Deployment/hit", sandbox.WorkloadAvailability{Wanted: 1, Ready: 1, LowestReady: 1}))
+
+		Expect(s.AWS.Terminate(id)).To(Succeed())
+		Eventually(meter.Read).Should(HaveField("Workloads", HaveKeyWithValue("default/Deployment/hit",
+			And(HaveField("LowestReady", 0), HaveField("Unavailable", BeNumerically(">", 0))))))
 	})
 
 	It("loses the node of an instance that is terminated from outside", func(ctx SpecContext) {

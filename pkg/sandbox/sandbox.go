@@ -59,6 +59,9 @@ type Options struct {
 	DisableLeaderElection bool
 	// InterruptionQueue tells the autoscaler of the fake's SQS queue. Without it Karpenter ignores spot notices.
 	InterruptionQueue bool
+	// Listener runs the interrupt listener, in this process, for each instance's node.
+	// Nil means that it runs if Autoscaler is [ClusterOrch].
+	Listener *bool
 	// BinDir holds the autoscalers' programs; empty means beside this executable.
 	BinDir string
 	// BootTime runs from an instance's launch until its node registers.
@@ -192,8 +195,13 @@ func (s *Sandbox) startKubelets(context.Context) error {
 		return err
 	}
 	s.cleanups = append(s.cleanups, func() { _ = log.Close() })
+	logger := slog.New(slog.NewTextHandler(log, nil))
+	agent, err := s.listeners(logger)
+	if err != nil {
+		return err
+	}
 	s.kubelets, err = kubelet.Start(s.life, kubelet.Options{
-		Client: s.Client, Cache: s.cache, Log: slog.New(slog.NewTextHandler(log, nil)),
+		Client: s.Client, Cache: s.cache, Log: logger, Agent: agent,
 		PodStartTime: s.opts.PodStartTime, PodStopTime: s.opts.PodStopTime,
 	})
 	return err
@@ -206,8 +214,8 @@ func (s *Sandbox) startAWS(context.Context) error {
 			Name: ClusterName, Endpoint: s.Config.Host, Version: controlplane.Version, ServiceCIDR: controlplane.ServiceCIDR,
 		},
 		OnLaunch: func(i fakeaws.Instance) {
-			go s.kubelets.Boot(s.life, i)
 			s.serveMetadata(i)
+			go s.kubelets.Boot(s.life, i)
 		},
 	})
 	mux := http.NewServeMux()

@@ -39,6 +39,8 @@ type Options struct {
 	// PodStartTime runs from a pod's binding until it is ready. PodStopTime runs
 	// from its deletion until it is gone, unless its grace period is shorter.
 	PodStartTime, PodStopTime time.Duration
+	// Agent, if set, is started on each instance once its node has registered. Its context ends with the instance.
+	Agent func(context.Context, fakeaws.Instance)
 }
 
 // Kubelets are all the kubelets of one cluster.
@@ -99,7 +101,12 @@ func (k *Kubelets) Boot(ctx context.Context, i fakeaws.Instance) {
 		err = k.register(ctx, node, devices)
 	}
 	if err == nil {
+		running, stop := context.WithCancel(ctx)
+		if k.Agent != nil {
+			go k.Agent(running, i)
+		}
 		k.keepLease(ctx, node, i.Terminated)
+		stop()
 		err = k.remove(ctx, node.Name)
 	}
 	if err != nil && ctx.Err() == nil {

@@ -31,9 +31,10 @@ var root = sync.OnceValues(func() (string, error) {
 
 // programs builds each program at most once in a test process, by the Makefile's rule.
 var programs = map[string]func() error{
-	"cluster-orch":            builder("cluster-orch"),
-	"cluster-orch-autoscaler": builder("cluster-orch-autoscaler"),
-	"karpenter":               builder("karpenter"),
+	"cluster-orch":                    builder("cluster-orch"),
+	"cluster-orch-autoscaler":         builder("cluster-orch-autoscaler"),
+	"cluster-orch-interrupt-listener": builder("cluster-orch-interrupt-listener"),
+	"karpenter":                       builder("karpenter"),
 }
 
 func builder(name string) func() error {
@@ -53,7 +54,7 @@ func Root() string {
 	return dir
 }
 
-// Program brings cluster-orch, cluster-orch-autoscaler or karpenter up to date and returns its path.
+// Program brings one of the Makefile's programs, such as cluster-orch, up to date and returns its path.
 func Program(name string) string {
 	ginkgo.GinkgoHelper()
 	gomega.Expect(programs).To(gomega.HaveKey(name))
