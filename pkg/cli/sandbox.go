@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"strconv"
 	"strings"
 	"syscall"
 	"text/tabwriter"
@@ -30,7 +31,7 @@ func newSandboxCommand() *cobra.Command {
 		Args:  cobra.NoArgs,
 		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	cmd.AddCommand(newSandboxUpCommand(), newSandboxBillCommand())
+	cmd.AddCommand(newSandboxUpCommand(), newSandboxBillCommand(), newSandboxFaultCommand())
 	return cmd
 }
 
@@ -76,6 +77,12 @@ func newSandboxUpCommand() *cobra.Command {
 		}
 		opts.AutoscalerEnv[name] = value
 		return nil
+	})
+	flags.BoolVar(&opts.InterruptionQueue, "interruption-queue", false, "give the autoscaler an SQS queue of EC2's events")
+	flags.BoolFunc("listener", "run the interrupt listener for each node (default: true with cluster-orch)", func(text string) error {
+		on, err := strconv.ParseBool(text)
+		opts.Listener = &on
+		return err
 	})
 	flags.DurationVar(&opts.BootTime, "boot-time", 2*time.Second, "time from an instance's launch until its node registers")
 	flags.DurationVar(&opts.PodStartTime, "pod-start-time", 0, "time from a pod's binding until it is ready")

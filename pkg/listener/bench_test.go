@@ -9,6 +9,7 @@ import (
 	. "github.com/onsi/gomega"
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/rand"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -31,7 +32,7 @@ func BenchmarkMemory(b *testing.B) {
 	var peak int64
 	for b.Loop() {
 		m := newMachine(ctx, b, fakeaws.Spot)
-		name := "node-" + time.Now().Format("150405")
+		name := "node-" + rand.String(5)
 		g.Expect(s.AddNode(node(name))).To(Succeed())
 		flags := m.flags(b, name, clientcmdapi.Cluster{Server: s.Config.Host, CertificateAuthorityData: s.Config.CAData}, s.Config.BearerToken)
 		p := lo.Must(process.Start(process.Command{

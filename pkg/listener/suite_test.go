@@ -8,9 +8,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/credentials"
-	"github.com/aws/aws-sdk-go-v2/service/ec2"
-	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"github.com/samber/lo"
@@ -19,6 +16,7 @@ import (
 
 	"github.com/cluster-orch/cluster-orch/pkg/catalog"
 	"github.com/cluster-orch/cluster-orch/pkg/sandbox/fakeaws"
+	"github.com/cluster-orch/cluster-orch/pkg/sandbox/sandboxtest"
 )
 
 const program = "cluster-orch-interrupt-listener"
@@ -50,22 +48,7 @@ type machine struct {
 
 func newMachine(ctx context.Context, t scope, capacityType string) machine {
 	cloud := fakeaws.New(fakeaws.Options{Catalog: catalog.BuiltIn()})
-	client := ec2.New(ec2.Options{
-		Region: "us-east-1", BaseEndpoint: new(serve(t, cloud)), Credentials: credentials.NewStaticCredentialsProvider("dummy", "dummy", ""),
-	})
-	lo.Must(client.CreateLaunchTemplate(ctx, &ec2.CreateLaunchTemplateInput{
-		LaunchTemplateName: new("plain"), LaunchTemplateData: &ec2types.RequestLaunchTemplateData{ImageId: new("ami-1")},
-	}))
-	id := lo.Must(client.CreateFleet(ctx, &ec2.CreateFleetInput{
-		Type: ec2types.FleetTypeInstant,
-		TargetCapacitySpecification: &ec2types.TargetCapacitySpecificationRequest{
-			TotalTargetCapacity: new(int32(1)), DefaultTargetCapacityType: ec2types.DefaultTargetCapacityType(capacityType),
-		},
-		LaunchTemplateConfigs: []ec2types.FleetLaunchTemplateConfigRequest{{
-			LaunchTemplateSpecification: &ec2types.FleetLaunchTemplateSpecificationRequest{LaunchTemplateName: new("plain")},
-			Overrides:                   []ec2types.FleetLaunchTemplateOverridesRequest{{InstanceType: "m5.large", AvailabilityZone: new("us-east-1a")}},
-		}},
-	})).Instances[0].InstanceIds[0]
+	id := lo.Must(sandboxtest.Launch(ctx, serve(t, cloud), capacityType)).Instances[0].InstanceIds[0]
 	return machine{cloud, id, serve(t, cloud.Metadata(id))}
 }
 

@@ -86,19 +86,24 @@ func ReadBill(ctx context.Context, dir string) (fakeaws.Bill, error) {
 		err = json.Unmarshal(text, &bill)
 		return bill, err
 	}
-	endpoint, err := os.ReadFile(filepath.Join(dir, endpointFile))
-	if errors.Is(err, fs.ErrNotExist) {
-		return bill, fmt.Errorf("no sandbox is ready in %s; start one with `cluster-orch sandbox up --dir %[1]s`", dir)
-	}
+	endpoint, err := readEndpoint(dir)
 	if err != nil {
 		return bill, err
 	}
-	body, err := get(ctx, string(endpoint)+billRoute)
+	body, err := get(ctx, endpoint+billRoute)
 	if err != nil {
 		return bill, fmt.Errorf("the sandbox in %s does not answer, and left no bill: %w", dir, err)
 	}
 	err = json.Unmarshal(body, &bill)
 	return bill, err
+}
+
+func readEndpoint(dir string) (string, error) {
+	endpoint, err := os.ReadFile(filepath.Join(dir, endpointFile))
+	if errors.Is(err, fs.ErrNotExist) {
+		return "", fmt.Errorf("no sandbox is ready in %s; start one with `cluster-orch sandbox up --dir %[1]s`", dir)
+	}
+	return string(endpoint), err
 }
 
 func get(ctx context.Context, url string) ([]byte, error) {

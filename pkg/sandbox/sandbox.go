@@ -221,6 +221,7 @@ func (s *Sandbox) startAWS(context.Context) error {
 	mux := http.NewServeMux()
 	mux.Handle("/", s.AWS)
 	mux.HandleFunc("GET "+billRoute, s.serveBill)
+	mux.HandleFunc("POST "+faultRoute, s.serveFault)
 	server := httptest.NewServer(mux)
 	s.AWSEndpoint = server.URL
 	s.cleanups = append(s.cleanups, server.Close, server.CloseClientConnections)

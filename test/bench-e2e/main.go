@@ -26,10 +26,10 @@ import (
 )
 
 type settings struct {
-	workload, pools, catalog, run, dir, bin string
-	bootTime, podStartTime, quiet, limit    time.Duration
-	skipSettle, shrink, parallel            bool
-	swings                                  int
+	workload, pools, catalog, run, scenarios, dir, bin string
+	bootTime, podStartTime, quiet, limit               time.Duration
+	skipSettle, shrink, parallel                       bool
+	swings                                             int
 }
 
 // configuration is one contender.
@@ -54,7 +54,9 @@ func main() {
 	flag.StringVar(&s.workload, "workload", filepath.Join(data, "workloads/services-1000.yaml"), "manifest of the pods")
 	flag.StringVar(&s.pools, "pool", filepath.Join(data, "workloads/pool-on-demand.yaml"), "manifests of NodePools, separated by commas, each run by itself; empty if the workload has them")
 	flag.StringVar(&s.catalog, "catalog", filepath.Join(data, "aws"), "folder of saved AWS replies; empty for the built-in catalogue")
-	flag.StringVar(&s.run, "run", "cluster-orch,karpenter,karpenter-tuned", "configurations to run, from cluster-orch, karpenter, karpenter-tuned and takeover")
+	flag.StringVar(&s.run, "run", "", "configurations to run, from cluster-orch, karpenter, karpenter-tuned and takeover (default: the first three);\n"+
+		"in a scenario, from cluster-orch, karpenter and, for reclaim, cluster-orch-unlimited (default: all)")
+	flag.StringVar(&s.scenarios, "scenario", "", "instead of a workload, run these spot scenarios: interruptions, reclaim, fallback or all")
 	flag.StringVar(&s.dir, "dir", ".cache/bench-e2e", "folder for each configuration's logs and kubeconfig")
 	flag.StringVar(&s.bin, "bin", "bin", "folder of the autoscalers' programs")
 	flag.DurationVar(&s.bootTime, "boot-time", 45*time.Second, "time from an instance's launch until its node registers")
@@ -64,7 +66,7 @@ func main() {
 	flag.BoolVar(&s.skipSettle, "skip-settle", false, "stop once all pods are bound")
 	flag.BoolVar(&s.shrink, "shrink", false, "then scale every second Deployment to a third, and settle again")
 	flag.IntVar(&s.swings, "swing", 0, "instead of settling, run this many cycles of five minutes shrunk and five at full size")
-	flag.BoolVar(&s.parallel, "parallel", false, "launch one run after another, then let all settle at once")
+	flag.BoolVar(&s.parallel, "parallel", false, "launch one run after another, then let all settle at once; in a scenario, run all at once")
 	flag.Parse()
 
 	log.SetFlags(log.Ltime)
@@ -78,7 +80,10 @@ func main() {
 func compare(s settings) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	names := strings.Split(s.run, ",")
+	if s.scenarios != "" {
+		return compareScenarios(ctx, s)
+	}
+	names := strings.Split(cmp.Or(s.run, "cluster-orch,karpenter,karpenter-tuned"), ",")
 	for _, name := range names {
 		if _, ok := configurations[name]; !ok {
 			return fmt.Errorf("there is no configuration %q; -h lists them", name)

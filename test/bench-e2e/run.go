@@ -42,7 +42,15 @@ type run struct {
 }
 
 // start runs until the pods are first bound.
-func (r *run) start(ctx context.Context) error {
+func (r *run) start(ctx context.Context) (err error) {
+	if err := r.open(ctx, r.options()); err != nil {
+		return err
+	}
+	r.launched, err = r.launch(ctx)
+	return err
+}
+
+func (r *run) options() sandbox.Options {
 	opts := sandbox.Options{
 		Dir: filepath.Join(r.dir, r.name), BinDir: r.bin, Catalog: r.workload.catalog,
 		Autoscaler: r.launcher, BootTime: r.bootTime, PodStartTime: r.podStartTime,
@@ -52,6 +60,10 @@ func (r *run) start(ctx context.Context) error {
 	if r.tuned {
 		opts.AutoscalerEnv = map[string]string{"FEATURE_GATES": "SpotToSpotConsolidation=true"}
 	}
+	return opts
+}
+
+func (r *run) open(ctx context.Context, opts sandbox.Options) error {
 	if err := os.RemoveAll(filepath.Join(opts.Dir, "logs")); err != nil {
 		return err
 	}
@@ -60,9 +72,7 @@ func (r *run) start(ctx context.Context) error {
 		return err
 	}
 	log.Printf("%s: started in %s", r.name, opts.Dir)
-
-	r.launched, err = r.launch(ctx)
-	return err
+	return nil
 }
 
 func (r *run) pause() {
@@ -169,12 +179,20 @@ func (r *run) preparePools(ctx context.Context) error {
 				return err
 			}
 		}
-		if err := wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, time.Minute, true, func(ctx context.Context) (bool, error) {
-			err := r.sandbox.Client.Get(ctx, client.ObjectKeyFromObject(&pool), &pool)
-			return pool.StatusConditions().Root().IsTrue(), err
-		}); err != nil {
-			return fmt.Errorf("%s is not ready: %w", pool.Name, err)
+		if err := r.awaitPool(ctx, pool.Name); err != nil {
+			return err
 		}
+	}
+	return nil
+}
+
+func (r *run) awaitPool(ctx context.Context, name string) error {
+	if err := wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, time.Minute, true, func(ctx context.Context) (bool, error) {
+		var pool karpv1.NodePool
+		err := r.sandbox.Client.Get(ctx, client.ObjectKey{Name: name}, &pool)
+		return pool.StatusConditions().Root().IsTrue(), err
+	}); err != nil {
+		return fmt.Errorf("%s is not ready: %w", name, err)
 	}
 	return nil
 }

@@ -25,13 +25,18 @@ type workload struct {
 	floor, shrunkFloor float64
 }
 
+func (s settings) loadCatalog() (*catalog.Catalog, error) {
+	if s.catalog == "" {
+		return catalog.BuiltIn(), nil
+	}
+	return catalog.Load(s.catalog)
+}
+
 func loadWorkload(ctx context.Context, s settings, pool string) (*workload, error) {
-	w := &workload{pool: pool, catalog: catalog.BuiltIn(), shrunk: map[types.NamespacedName]int{}, full: map[types.NamespacedName]int{}}
+	w := &workload{pool: pool, shrunk: map[types.NamespacedName]int{}, full: map[types.NamespacedName]int{}}
 	var err error
-	if s.catalog != "" {
-		if w.catalog, err = catalog.Load(s.catalog); err != nil {
-			return nil, err
-		}
+	if w.catalog, err = s.loadCatalog(); err != nil {
+		return nil, err
 	}
 	in, err := snapshot.Load(ctx, w.catalog, lo.Compact([]string{pool, s.workload})...)
 	if err != nil {
