@@ -37,7 +37,7 @@ var _ = Describe("Spot", func() {
 			Expect(a.Instances()).To(HaveLen(1))
 			a.clock.Step(time.Second)
 			Eventually(a.Instances).Should(BeEmpty())
-			Expect(a.Bill().TotalCost == 0).To(Equal(free))
+			Expect(a.Bill().TotalCost).To(BeNumerically(lo.Ternary(free, "==", ">"), 0))
 		}, Entry("free in its first hour", time.Minute, true), Entry("charged after that", time.Hour, false))
 
 		DescribeTable("are charged if the owner terminates first", func(ctx SpecContext, keepFreeHour bool) {
@@ -45,7 +45,7 @@ var _ = Describe("Spot", func() {
 			id := one(ctx, "spot", "c5.large")
 			Expect(a.Interrupt(id)).To(Succeed())
 			Expect(a.Terminate(id)).To(Succeed())
-			Expect(a.Bill().TotalCost == 0).To(Equal(keepFreeHour))
+			Expect(a.Bill().TotalCost).To(BeNumerically(lo.Ternary(keepFreeHour, "==", ">"), 0))
 		}, Entry("by default", false), Entry("unless told otherwise", true))
 
 		It("take a whole pool and nothing else", func(ctx SpecContext) {
