@@ -5,11 +5,6 @@ import (
 	"time"
 )
 
-// Offering names an instance type in a zone with a capacity type.
-type Offering struct {
-	InstanceType, Zone, CapacityType string
-}
-
 // Memory is how long a [History] remembers a price after it last held.
 const Memory = time.Hour
 

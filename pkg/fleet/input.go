@@ -46,7 +46,7 @@ func (v *view) input(pods []*corev1.Pod) (in planner.Input, members []*member) {
 // given pods. Node i is members[i]; deleted members are left out.
 func (v *view) inputAsIs(pods []*corev1.Pod) (in planner.Input, members []*member) {
 	in = planner.Input{
-		Groups: v.groups(pods), Daemons: v.Daemons, Namespaces: v.Namespaces, Premiums: v.Risks,
+		Groups: v.groups(pods), Daemons: v.Daemons, Namespaces: v.Namespaces, Premiums: v.Risks, Diversity: v.Settings.Diversity,
 		IgnorePreferences: v.IgnorePreferences, RelaxMinValues: v.RelaxMinValues,
 	}
 	for _, pool := range v.Pools {

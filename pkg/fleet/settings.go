@@ -7,6 +7,7 @@ import (
 	"github.com/samber/lo"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/cluster-orch/cluster-orch/pkg/planner"
 	"github.com/cluster-orch/cluster-orch/pkg/window"
 )
 
@@ -32,13 +33,15 @@ type Settings struct {
 	// MaxAge is when a node is replaced for its age. Zero is never.
 	MaxAge time.Duration
 
+	Diversity planner.Diversity
+
 	// When moves of each kind may start.
 	ConsolidationWindow, DriftWindow, AgeWindow window.Schedule
 }
 
 // DefaultSettings apply where there is no ClusterOrchestratorConfig.
 func DefaultSettings() Settings {
-	return Settings{MinSaving: 0.03, MinSpotSaving: 0.15, SpotToSpot: true, EvictionCost: 0.01}
+	return Settings{MinSaving: 0.03, MinSpotSaving: 0.15, SpotToSpot: true, EvictionCost: 0.01, Diversity: planner.DefaultDiversity()}
 }
 
 // effective returns a copy of the NodePool with the cluster-wide settings laid over it.

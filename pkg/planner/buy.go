@@ -38,6 +38,12 @@ func (a *attempt) buy(work int) {
 			node := site - len(a.offerings)
 			p.Offers[site] = pack.Offer{Price: 1e-9, Room: a.freeOn(node), Host: a.host(node), Scarce: true, Uses: []pack.Use{{Quota: len(p.Quotas), PerNode: 1}}}
 			p.Quotas = append(p.Quotas, 1)
+			if a.limited {
+				p.Offers[site].Pool = a.poolOf[site]
+			}
+		}
+		if a.diverse {
+			p.Diversity = a.limits()
 		}
 		for _, n := range pack.Solve(p) {
 			a.record(n, members)
@@ -62,6 +68,9 @@ func (m *model) offers() []pack.Offer {
 		o := &m.offerings[i]
 		reserved := o.capacityType == karpv1.CapacityTypeReserved
 		offers[i] = pack.Offer{Price: o.price + 1e-6, Room: o.room, Uses: o.uses, Scarce: reserved}
+		if m.limited && m.poolOf[i] != 0 {
+			offers[i].Pool, offers[i].Weight = m.poolOf[i], vCPUs(o.it.Capacity)
+		}
 		if o.room[cpuIndex] > large {
 			offers[i].Price += 1e-5 * o.price * float64(o.room[cpuIndex]) / float64(large)
 		}
@@ -81,12 +90,13 @@ func (a *attempt) problem() (*pack.Problem, [][]*lot) {
 		allowed *pack.Set
 		stage   stage
 	}
-	type kin struct {
+	type alike struct {
 		reach
 		size string
 		rank int
+		kin  *pack.Kin
 	}
-	sets, items := map[reach][2]*pack.Set{}, map[kin]int{}
+	sets, items, kin := map[reach][2]*pack.Set{}, map[alike]int{}, a.kin()
 	priorities := lo.Uniq(lo.Map(a.lots, func(l *lot, _ int) int32 { return l.unit[0].priority }))
 	slices.Sort(priorities)
 	var k keyer
@@ -109,7 +119,7 @@ func (a *attempt) problem() (*pack.Problem, [][]*lot) {
 		if _, ok := sets[at]; !ok {
 			sets[at] = [2]*pack.Set{a.launchable(l.allowed, 0, lo.Ternary(small, len(a.offerings), next.reach)), a.launchable(l.allowed, next.start, next.end)}
 		}
-		item := pack.Item{Size: l.size, Count: l.count, Rides: sets[at][0], Opens: sets[at][1], Rules: l.rules, Spread: l.spread}
+		item := pack.Item{Size: l.size, Count: l.count, Rides: sets[at][0], Opens: sets[at][1], Rules: l.rules, Spread: l.spread, Kin: kin[l.unit[0].workload]}
 		item.Rank, _ = slices.BinarySearch(priorities, l.unit[0].priority)
 		item.Final = !l.allowed.Any(next.reach, len(a.offerings))
 		if len(l.rules) == 0 && l.spread == nil {
@@ -117,7 +127,7 @@ func (a *attempt) problem() (*pack.Problem, [][]*lot) {
 			for _, v := range l.size {
 				k.number(v)
 			}
-			key := kin{at, string(k.buffer), item.Rank}
+			key := alike{at, string(k.buffer), item.Rank, item.Kin}
 			if i, ok := items[key]; ok {
 				p.Items[i].Count += l.count
 				members[i] = append(members[i], l)
@@ -141,7 +151,7 @@ func (a *attempt) launchable(set *pack.Set, start, end int) *pack.Set {
 	}
 	candidates := *set
 	if a.useful != nil {
-		candidates = set.Clone().Keep(a.useful)
+		candidates = set.Clone().Keep(lo.Ternary(a.diverse, a.usefulSpot, a.useful))
 	}
 	for i := range candidates.Between(start, end) {
 		if o := &a.offerings[i]; slices.Min(o.room) >= 0 && o.shortOf(a.quotaLeft, 1) < 0 {
@@ -182,6 +192,7 @@ func (a *attempt) record(n pack.Node, members [][]*lot) {
 	for _, u := range a.offerings[n.Offer].uses {
 		a.quotaLeft[u.Quota] -= u.PerNode + u.PerPod*node.load[0]
 	}
+	a.addCPUs(n.Offer, vCPUs(a.offerings[n.Offer].it.Capacity))
 	a.nodes = append(a.nodes, node)
 }
 

@@ -83,6 +83,19 @@ func (mv *mover) choose(near []Source) (best option) {
 
 // try plans the sources' pods onto the other nodes and new ones. With no work it takes a quick look.
 func (mv *mover) try(sources []Source, work int) option {
+	o := mv.tryWith(sources, work, false)
+	// Spreading over spot pools only adds cost, so it is left out of the many tries that fail without it.
+	if !mv.limited || o.against.Reason != "" {
+		return o
+	}
+	o = mv.tryWith(sources, work, true)
+	if o.against.Reason == "" && !mv.round.Forced && o.attempt.limits().Excess() > mv.limits().Excess() && lo.SomeBy(sources, mv.isSpot) {
+		o.against = Stay{Crowded, "one spot pool would then hold too much of the cluster"}
+	}
+	return o
+}
+
+func (mv *mover) tryWith(sources []Source, work int, diverse bool) option {
 	o, demand := option{sources: sources}, mv.demandOf(sources)
 	for _, d := range demand {
 		if why := mv.unmodelled(d.class); why != "" {
@@ -91,6 +104,7 @@ func (mv *mover) try(sources []Source, work int) option {
 		}
 	}
 	s := mv.clone()
+	s.diverse = diverse
 	for k, source := range sources {
 		if s.vacate(source.Node, k < mv.round.Slots); mv.round.Forced {
 			s.gone = append(s.gone, source.Node)
@@ -117,6 +131,8 @@ func (mv *mover) try(sources []Source, work int) option {
 // vacate takes a node's pods out of the counts and closes it. With refund, its NodePool's limits get its capacity back.
 func (s *state) vacate(node int, refund bool) {
 	s.closed.Add(node)
+	s.vacated.Add(node)
+	s.addCPUs(s.nodeSite(node), -vCPUs(s.in.Nodes[node].Capacity))
 	for _, t := range s.residents[node] {
 		s.count(t.class, s.nodeSite(node), -t.count)
 	}

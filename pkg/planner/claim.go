@@ -19,7 +19,7 @@ import (
 const maxAlternatives = 20
 
 // claim describes a bought node, without its pods.
-func (a *attempt) claim(n bought, labels map[int]map[string]string) Claim {
+func (a *attempt) claim(n bought, labels map[int]map[string]string, crowd *crowding) Claim {
 	o := &a.offerings[n.offering]
 	if labels[n.offering] == nil {
 		labels[n.offering] = o.labels()
@@ -32,7 +32,7 @@ func (a *attempt) claim(n bought, labels map[int]map[string]string) Claim {
 		HourlyCost: o.hourly(), MaxPrice: o.pool.policy.MaxPrice(o.price - o.pool.policy.Surcharge),
 		Labels: labels[n.offering], Taints: o.pool.NodePool.Spec.Template.Spec.Taints, Requests: a.list(requests), Allocatable: o.allocatable,
 	}
-	machines, zones, v := a.alternatives(n, o.pool.policy.Hourly(c.MaxPrice))
+	machines, zones, v := a.alternatives(n, o.pool.policy.Hourly(c.MaxPrice), crowd.bars(n))
 	c.Alternatives = lo.Map(machines, func(mach *machine, _ int) *cloudprovider.InstanceType { return mach.it })
 
 	c.Requirements = maps.Clone(o.pool.requirements)
@@ -56,6 +56,7 @@ func (a *attempt) claim(n bought, labels map[int]map[string]string) Claim {
 		own.MinValues = new(max(1, min(*r.MinValues, len(v.seen[k]), own.Len())))
 		c.Requirements[r.Key] = &own
 	}
+	crowd.promise(n, machines, c.Requirements, c.MaxPrice)
 	c.MinValuesRelaxed = v.lacking() >= 0 && o.capacityType != karpv1.CapacityTypeReserved
 	c.Reason = a.reason(n, requests, len(machines)-1)
 	return c
@@ -75,7 +76,8 @@ const zoneIDLabel = "topology.k8s.aws/zone-id"
 
 // alternatives returns the machines and zones that a claim may allow. EC2 may
 // pick any of the machines in any of the zones, so each pair must hold the pods.
-func (a *attempt) alternatives(n bought, dearest float64) ([]*machine, []string, *variety) {
+// Nor may a pair that is cheap enough to be picked be barred, or be too dear with its premium.
+func (a *attempt) alternatives(n bought, dearest float64, barred func(offering int) bool) ([]*machine, []string, *variety) {
 	planned := &a.offerings[n.offering]
 	lots := lo.Map(n.contents, func(c content, _ int) *lot { return c.lot })
 	stage, _ := lo.Find(a.stages, func(s stage) bool { return n.offering < s.end })
@@ -87,7 +89,10 @@ func (a *attempt) alternatives(n bought, dearest float64) ([]*machine, []string,
 		return machines, zones, v
 	}
 
-	near := slices.Collect(a.standIns(n.offering, lots, n.load, stage.start, end))
+	near := slices.DeleteFunc(slices.Collect(a.standIns(n.offering, lots, n.load, stage.start, end)), barred)
+	shunned := func(i int) bool {
+		return a.offerings[i].hourly() <= dearest && (a.offerings[i].price > dearest || barred(i))
+	}
 	// The addresses of a zone that may run out are counted for the planned zone only.
 	counted := func(o *offering) bool {
 		return len(o.uses) > len(o.pool.NodePool.Spec.Limits)
@@ -101,7 +106,7 @@ func (a *attempt) alternatives(n bought, dearest float64) ([]*machine, []string,
 		return slices.ContainsFunc(mach.offerings, func(i int) bool {
 			o := &a.offerings[i]
 			return o.zone == zone && o.variant == planned.variant && o.capacityType == planned.capacityType &&
-				(!o.room.Holds(n.load) || slices.ContainsFunc(lots, func(l *lot) bool { return !l.canSwap(n.offering, i) }))
+				(!o.room.Holds(n.load) || shunned(i) || slices.ContainsFunc(lots, func(l *lot) bool { return !l.canSwap(n.offering, i) }))
 		})
 	}
 	zones = append(zones[:1], slices.DeleteFunc(zones[1:], func(zone string) bool { return unsuitable(planned.machine, zone) })...)
@@ -117,6 +122,7 @@ func (a *attempt) alternatives(n bought, dearest float64) ([]*machine, []string,
 		}
 	}
 	if v.lacking() >= 0 {
+		shunned = func(int) bool { return false } // minValues is the user's own rule, so it comes first
 		for i := range a.standIns(n.offering, lots, n.load, 0, len(a.offerings)) {
 			o := &a.offerings[i]
 			if v.lacking() < 0 {

@@ -19,6 +19,7 @@ type class struct {
 	priority int32
 	daemon   bool
 	ports    []corev1.ContainerPort
+	workload string // see model.workloadOf
 
 	members []Share // the groups to place
 	count   int
@@ -40,11 +41,14 @@ func (m *model) buildClasses() {
 	k := keyer{labels: selectedLabels(m.in)}
 	byKey := map[string]*class{}
 	classOf := func(g *Group) *class {
-		key := k.key(g)
+		workload := m.workloadOf(g)
+		k.key(g)
+		k.text(workload)
+		key := k.buffer
 		c, ok := byKey[string(key)]
 		if !ok {
 			c = m.newClass(g, maps.Clone(k.requests))
-			byKey[string(key)] = c
+			c.workload, byKey[string(key)] = workload, c
 		}
 		return c
 	}

@@ -43,8 +43,8 @@ type keyer struct {
 	names    []corev1.ResourceName
 }
 
-// key is valid until the next call.
-func (k *keyer) key(g *Group) []byte {
+// key fills the buffer anew.
+func (k *keyer) key(g *Group) {
 	pod := g.Pod
 	k.buffer = k.buffer[:0]
 	k.text(pod.Namespace)
@@ -74,7 +74,6 @@ func (k *keyer) key(g *Group) []byte {
 	k.flag(g.Fixed)
 	k.flag(pod.Spec.HostNetwork)
 	k.flag(podutils.HasDRARequirements(pod))
-	return k.buffer
 }
 
 func (k *keyer) placement(g *Group) {

@@ -70,5 +70,9 @@ func (m *model) narrow() {
 		}
 	}
 	m.useful = pack.NewSet(m.siteCount())
-	copy(m.useful, pack.Useful(p))
+	copy(m.useful, pack.Useful(p, 1))
+	if m.limited {
+		m.usefulSpot = pack.NewSet(m.siteCount())
+		copy(m.usefulSpot, pack.Useful(p, 2*(&state{model: m}).limits().Depth()))
+	}
 }

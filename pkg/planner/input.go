@@ -30,6 +30,8 @@ type Input struct {
 	// Premiums makes offerings count as dearer than they are, in dollars an hour,
 	// for a risk that their price does not show. Reported costs leave them out.
 	Premiums map[cost.Offering]float64
+	// Diversity spreads spot nodes over pools.
+	Diversity Diversity
 
 	// IgnorePreferences is Karpenter's PREFERENCE_POLICY=Ignore.
 	IgnorePreferences bool

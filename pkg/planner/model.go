@@ -42,6 +42,7 @@ type model struct {
 	counters int // host counters handed out; the tallies have the first
 
 	sites
+	spotPools
 }
 
 // tenancy is some pods of one class on a node.
@@ -62,11 +63,13 @@ func compile(in *Input, moving bool) (*model, error) {
 	if err := m.readPools(); err != nil {
 		return nil, err
 	}
+	m.limited = m.needsDiversity()
 	m.buildClasses()
 	m.listOfferings()
 	m.indexSites()
 	m.subtractDaemons()
 	m.setQuotas()
+	m.numberSpotPools()
 	m.buildTallies()
 	return m, nil
 }

@@ -28,6 +28,8 @@ type Round struct {
 	Sources []Source
 	// Forced sources must go, whatever it costs, in the order given.
 	Forced bool
+	// ToSpot wants the pods on spot nodes: all of them if the round is Forced, or else some.
+	ToSpot bool
 	// Slots is how many nodes may be drained at a time. Moves are found until they are taken.
 	Slots int
 	// Budget names the slots. What earlier rounds took under the same name is subtracted.
@@ -73,6 +75,8 @@ const (
 	SavesTooLittle = "SavesTooLittle"
 	NoPlace        = "NoPlace"
 	NotModelled    = "NotModelled"
+	Crowded        = "Crowded"
+	NoSpot         = "NoSpot"
 	NoSlot         = "Budget"
 	Receiving      = "Receiving"
 )
@@ -85,6 +89,10 @@ type verdict struct {
 	against Stay
 }
 
+func (m *model) isSpot(s Source) bool {
+	return m.in.Nodes[s.Node].Labels[karpv1.CapacityTypeLabelKey] == karpv1.CapacityTypeSpot
+}
+
 // judge weighs emptying the sources against the attempt's new nodes, which cost after.
 func judge(a *attempt, after float64, sources []Source, round Round, rules MoveRules) verdict {
 	before := lo.SumBy(sources, func(s Source) float64 { return s.HourlyCost })
@@ -94,12 +102,13 @@ func judge(a *attempt, after float64, sources []Source, round Round, rules MoveR
 	turns := (len(sources) + round.Slots - 1) / max(round.Slots, 1)
 	costs := after*rules.Overlap.Hours()*float64(1+turns)/2 + lo.SumBy(sources, func(s Source) float64 { return s.Disruption })
 	v := verdict{gain: saving*horizon - costs}
-	spotToSpot := lo.SomeBy(a.nodes, func(n bought) bool { return a.offerings[n.offering].capacityType == karpv1.CapacityTypeSpot }) &&
-		lo.SomeBy(sources, func(s Source) bool {
-			return a.in.Nodes[s.Node].Labels[karpv1.CapacityTypeLabelKey] == karpv1.CapacityTypeSpot
-		})
+	buysSpot := func(n bought) bool { return a.offerings[n.offering].capacityType == karpv1.CapacityTypeSpot }
+	spotToSpot := lo.SomeBy(a.nodes, buysSpot) && lo.SomeBy(sources, a.isSpot)
 	least := lo.Ternary(spotToSpot, max(rules.MinSaving, rules.MinSpotSaving), rules.MinSaving)
 	switch {
+	case round.ToSpot && round.Forced && !lo.EveryBy(a.nodes, buysSpot),
+		round.ToSpot && !round.Forced && !lo.SomeBy(a.nodes, buysSpot) && !lo.SomeBy(a.seats, func(s seat) bool { return a.isSpot(Source{Node: s.node}) }):
+		v.against = Stay{NoSpot, "no suitable spot pool can take its pods now"}
 	case round.Forced:
 	case saving <= 1e-9:
 		v.against = Stay{NoSaving, "its pods cost no less anywhere else"}

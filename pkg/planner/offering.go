@@ -71,6 +71,10 @@ func onlyValue(r *scheduling.Requirement) (string, bool) {
 	return r.Values()[0], true
 }
 
+func (o *offering) id() cost.Offering {
+	return cost.Offering{InstanceType: o.it.Name, Zone: o.zone, CapacityType: o.capacityType}
+}
+
 // hourly is what a node of the offering costs.
 func (o *offering) hourly() float64 { return o.pool.policy.Hourly(o.source.Price) }
 

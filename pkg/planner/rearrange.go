@@ -114,7 +114,7 @@ func (mv *mover) demandOf(sources []Source) (demand []tenancy) {
 
 // run takes the round's sources a neighbourhood at a time, most wasteful first, until its slots are taken.
 func (mv *mover) run() {
-	queue := lo.Reject(mv.round.Sources, func(s Source, _ int) bool { return mv.stays[s.Node].Reason == Receiving })
+	queue := lo.Reject(mv.round.Sources, func(s Source, _ int) bool { return mv.stays[s.Node].Reason == Receiving || mv.vacated.Has(s.Node) })
 	if !mv.round.Forced {
 		slices.SortStableFunc(queue, func(a, b Source) int { return cmp.Compare(mv.urge[b.Node], mv.urge[a.Node]) })
 	}
@@ -194,5 +194,6 @@ func (mv *mover) commit(o option) {
 	}
 	clear(mv.changedHosts)
 	copy(mv.quotaLeft, a.quotaLeft)
+	copy(mv.poolCPUs, a.poolCPUs)
 	mv.moves, mv.round.Slots, mv.round.Rolling = append(mv.moves, move), mv.round.Slots-len(o.sources), false
 }

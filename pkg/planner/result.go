@@ -73,12 +73,13 @@ func (a *attempt) addUnplaced(plan *Plan) {
 // claims describes the bought nodes. deal appends the next n pods of a class.
 func (a *attempt) claims(deal func(shares []Share, c *class, n int) []Share) []Claim {
 	claims, labels := make([]Claim, len(a.nodes)), map[int]map[string]string{}
+	crowd := a.crowding()
 	for i, n := range a.nodes {
 		// Where limits apply, each claim's alternatives take from what is left of them.
-		if i > 0 && n.offering == a.nodes[i-1].offering && len(a.offerings[n.offering].uses) == 0 && slices.Equal(n.contents, a.nodes[i-1].contents) {
+		if i > 0 && crowd == nil && n.offering == a.nodes[i-1].offering && len(a.offerings[n.offering].uses) == 0 && slices.Equal(n.contents, a.nodes[i-1].contents) {
 			claims[i] = claims[i-1]
 		} else {
-			claims[i] = a.claim(n, labels)
+			claims[i] = a.claim(n, labels, crowd)
 		}
 		var shares []Share
 		for _, c := range n.contents {

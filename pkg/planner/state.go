@@ -16,8 +16,12 @@ type state struct {
 	*model
 	free      pack.Vector // of all nodes, one after another
 	closed    pack.Set    // by node
+	vacated   pack.Set    // by node
 	quotaLeft []int64
-	figures   []int // of all tallies; see countsOf
+	// poolCPUs is by spot pool. diverse is set if new nodes are to respect the input's Diversity.
+	poolCPUs []int64
+	diverse  bool
+	figures  []int // of all tallies; see countsOf
 	// gone holds nodes that must go, and so take with them a domain that nothing else is in.
 	gone []int
 	// hosts is shared between copies. Each keeps its own changes in changedHosts.
@@ -49,6 +53,7 @@ func newState(m *model) *state {
 	s := &state{
 		model: m, hosts: make([]pack.Host, len(m.in.Nodes)), changedHosts: map[int]pack.Host{}, closed: pack.NewSet(len(m.in.Nodes)),
 		quotaLeft: lo.Map(m.quotas, func(q quota, _ int) int64 { return q.left }),
+		vacated:   pack.NewSet(len(m.in.Nodes)), poolCPUs: slices.Clone(m.held), diverse: m.limited,
 	}
 	for _, t := range m.tallies {
 		t.offset, t.width = len(s.figures), len(lo.FromPtr(t.column).values)
@@ -88,6 +93,7 @@ func (s *state) clone() *state {
 	c := *s
 	c.free, c.closed, c.quotaLeft = slices.Clone(s.free), s.closed.Clone(), slices.Clone(s.quotaLeft)
 	c.figures, c.changedHosts = slices.Clone(s.figures), maps.Clone(s.changedHosts)
+	c.vacated, c.poolCPUs = s.vacated.Clone(), slices.Clone(s.poolCPUs)
 	return &c
 }
 

@@ -138,6 +138,11 @@ func (s *Snapshot) Scenario(ctx context.Context, c *catalog.Catalog) (*Scenario,
 	if err := s.addPools(ctx, scenario, c, r); err != nil {
 		return nil, err
 	}
+	settings, err := s.settings(r)
+	if err != nil {
+		return nil, err
+	}
+	scenario.Input.Diversity = settings.Diversity
 	scenario.Skipped, scenario.Notes = r.skipped, r.notes
 	return scenario, nil
 }

@@ -29,38 +29,40 @@ type item struct {
 	spread       int // index in market.spreads, or -1
 }
 
-func newMarket(p *Problem) *market {
-	m := &market{problem: p, demand: make(Vector, len(p.Items[0].Size))}
-	var sets []*Set
-	setIndex, spreadIndex := map[*Set]int{}, map[*Spread]int{}
+// undominated returns a market that has only its offers and demand, and the items' sets.
+func undominated(p *Problem, depth int) (m *market, sets []*Set) {
+	m = &market{problem: p, demand: make(Vector, len(p.Items[0].Size))}
+	seen := map[*Set]bool{}
 	for _, it := range p.Items {
 		m.demand.Add(it.Size, it.Count)
 		for _, set := range [...]*Set{it.Rides, it.Opens} {
-			if _, ok := setIndex[set]; !ok {
-				setIndex[set] = len(sets)
-				sets = append(sets, set)
+			if !seen[set] {
+				seen[set], sets = true, append(sets, set)
 			}
 		}
-		if _, ok := spreadIndex[it.Spread]; !ok && it.Spread != nil {
-			spreadIndex[it.Spread] = len(m.spreads)
-			m.spreads = append(m.spreads, *it.Spread)
-		}
 	}
-	m.dropDominated(sets)
+	m.dropDominated(sets, depth)
+	return m, sets
+}
 
-	narrowed := make([]Set, len(sets))
-	for i, set := range sets {
-		narrowed[i] = NewSet(len(m.offers))
+func newMarket(p *Problem) *market {
+	m, sets := undominated(p, 1)
+	narrowed, spreadIndex := map[*Set]Set{}, map[*Spread]int{}
+	for _, set := range sets {
+		narrowed[set] = NewSet(len(m.offers))
 		for o, source := range m.source {
 			if set.Has(source) {
-				narrowed[i].Add(o)
+				narrowed[set].Add(o)
 			}
 		}
 	}
 	m.items = make([]item, len(p.Items))
 	for i, it := range p.Items {
-		m.items[i] = item{size: it.Size, rides: narrowed[setIndex[it.Rides]], opens: narrowed[setIndex[it.Opens]], rules: it.Rules, spread: -1}
+		m.items[i] = item{size: it.Size, rides: narrowed[it.Rides], opens: narrowed[it.Opens], rules: it.Rules, spread: -1}
 		if it.Spread != nil {
+			if _, ok := spreadIndex[it.Spread]; !ok {
+				spreadIndex[it.Spread], m.spreads = len(m.spreads), append(m.spreads, *it.Spread)
+			}
 			m.items[i].spread = spreadIndex[it.Spread]
 		}
 	}
@@ -70,7 +72,8 @@ func newMarket(p *Problem) *market {
 
 // dropDominated keeps an offer unless a cheaper one has as much useful room, is
 // open to the same items, lies in the same domains and uses no more quota.
-func (m *market) dropDominated(sets []*Set) {
+// Between pooled offers it takes depth such betters.
+func (m *market) dropDominated(sets []*Set, depth int) {
 	p := m.problem
 	openable := NewSet(len(p.Offers))
 	var last *Set
@@ -101,12 +104,14 @@ next:
 		for d := range useful {
 			useful[d] = min(offer.Room[d], m.demand[d])
 		}
-		for k := len(m.offers) - 1; k >= 0; k-- {
+		for k, betters := len(m.offers)-1, 0; k >= 0; k-- {
 			kept := &m.offers[k]
 			if kept.Room.Holds(useful) && members[k].Covers(member) && usesNoMore(kept.Uses, offer.Uses) &&
 				len(kept.Host) == 0 && (kept.Check == 0 || kept.Check == offer.Check) &&
 				!slices.ContainsFunc(domains, func(d []int32) bool { return d[o] != d[m.source[k]] }) {
-				continue next
+				if betters++; betters == depth || kept.Pool == 0 || offer.Pool == 0 {
+					continue next
+				}
 			}
 		}
 		m.offers, m.source, members = append(m.offers, offer), append(m.source, o), append(members, member.Clone())

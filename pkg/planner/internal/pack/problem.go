@@ -55,6 +55,9 @@ type Offer struct {
 	// Check, unless zero, means that the offer holds only what Problem.Accept
 	// accepts. Accept treats offers with the same Check alike.
 	Check int
+	// Pool, unless zero, indexes Diversity.Held, to which a node adds Weight.
+	Pool   int32
+	Weight int64
 }
 
 // Use is what one node takes from Problem.Quotas[Quota].
@@ -74,6 +77,8 @@ type Item struct {
 	Rules        Rules
 	// Spread, if set, limits the units in each domain. Items may share one.
 	Spread *Spread
+	// Kin is only for items without a Spread.
+	Kin *Kin
 	// Rank counts up from zero. Where quotas have no room for all, higher ranks go first.
 	Rank int
 	// Final items have nowhere else to go, so they are packed at any price.
@@ -92,6 +97,8 @@ type Problem struct {
 	Offers []Offer
 	Items  []Item
 	Quotas []int64
+	// Diversity may be nil.
+	Diversity *Diversity
 	// Accept has the last word on a node whose offer has a Check. It must be safe for concurrent use.
 	Accept func(offer int, parts []Part, load Vector) bool
 	// Work bounds the search for improvements, in steps of a few nanoseconds.

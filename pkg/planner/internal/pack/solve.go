@@ -13,9 +13,17 @@ const workers = 2
 // shareable is the least work for which another search is worth starting.
 const shareable = 20_000
 
-// Solve returns the nodes to buy, dearest first. They hold all the items,
+// Solve returns the nodes to buy. They hold all the items,
 // unless quotas or spreads have no room for some. The problem is not changed.
 func Solve(p *Problem) []Node {
+	nodes := cheapestNodes(p)
+	if p.Diversity != nil {
+		nodes = diversify(p, nodes)
+	}
+	return nodes
+}
+
+func cheapestNodes(p *Problem) []Node {
 	if len(p.Items) == 0 {
 		return nil
 	}
@@ -46,10 +54,12 @@ func Solve(p *Problem) []Node {
 	return nodes
 }
 
-// Useful returns the offers that [Solve] would consider. No smaller demand for the same kinds of item needs another.
-func Useful(p *Problem) Set {
+// Useful returns the offers that [Solve] would consider, and the pooled ones that have fewer than
+// depth betters. No smaller demand for the same kinds of item needs another.
+func Useful(p *Problem, depth int) Set {
 	useful := NewSet(len(p.Offers))
-	for _, o := range newMarket(p).source {
+	m, _ := undominated(p, depth)
+	for _, o := range m.source {
 		useful.Add(o)
 	}
 	return useful
