@@ -5,8 +5,10 @@ package cloudprovider
 import (
 	"context"
 	"fmt"
+	"math/rand/v2"
 	"net/netip"
 
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	awsv1 "github.com/aws/karpenter-provider-aws/pkg/apis/v1"
 	awscloudprovider "github.com/aws/karpenter-provider-aws/pkg/cloudprovider"
@@ -22,6 +24,7 @@ import (
 	"sigs.k8s.io/karpenter/pkg/cloudprovider/overlay"
 
 	"github.com/cluster-orch/cluster-orch/pkg/planner"
+	"github.com/cluster-orch/cluster-orch/pkg/shortage"
 )
 
 // CloudProvider is a Karpenter CloudProvider, with NodeOverlays applied and metrics recorded.
@@ -31,21 +34,25 @@ type CloudProvider struct {
 	WithoutOverlays cloudprovider.CloudProvider
 	// SpotPrices must be registered as a controller, or the AWS provider's prices stand.
 	SpotPrices *SpotPrices
+	// Shortages holds what EC2 has refused to launch.
+	Shortages *shortage.Ledger
+	Advisor   *Advisor
 
 	op           *awsoperator.Operator
 	attachLimits *attachLimits
 }
 
-// New builds the CloudProvider from the AWS provider's operator. It starts nothing.
-func New(op *awsoperator.Operator) *CloudProvider {
-	prices := &SpotPrices{ec2: op.EC2API}
+// New builds the CloudProvider from the AWS provider's operator. It can launch until the context ends.
+func New(ctx context.Context, op *awsoperator.Operator) *CloudProvider {
+	prices, shortages := &SpotPrices{ec2: op.EC2API}, shortage.NewLedger(rand.Uint64())
 	aws := metrics.Decorate(awscloudprovider.New(
-		repriced{op.InstanceTypesProvider, prices}, &instances{Provider: op.InstanceProvider, recorder: op.EventRecorder},
+		repriced{op.InstanceTypesProvider, prices}, &instances{Provider: op.InstanceProvider, launcher: newLauncher(ctx, op, shortages), recorder: op.EventRecorder},
 		op.EventRecorder, op.GetClient(), op.AMIProvider, op.SecurityGroupProvider, op.CapacityReservationProvider,
 		op.PlacementGroupProvider, op.InstanceTypeStore, op.CABundle,
 	))
 	return &CloudProvider{
 		CloudProvider: overlay.Decorate(aws, op.GetClient(), op.InstanceTypeStore), WithoutOverlays: aws, SpotPrices: prices,
+		Shortages: shortages, Advisor: &Advisor{ec2: ec2.NewFromConfig(op.Config), region: op.Config.Region},
 		op: op, attachLimits: newAttachLimits(op.EC2API),
 	}
 }

@@ -12,7 +12,7 @@ import (
 // This needs a cluster and an AWS account, so tests only compile it.
 func ExampleNew() {
 	ctx, op := awsoperator.NewOperator(karpoperator.NewOperator())
-	provider := cloudprovider.New(op)
+	provider := cloudprovider.New(ctx, op)
 
 	instances, err := provider.List(ctx)
 	if err != nil {

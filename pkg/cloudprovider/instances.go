@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
 
 	awsv1 "github.com/aws/karpenter-provider-aws/pkg/apis/v1"
@@ -16,18 +17,20 @@ import (
 	"sigs.k8s.io/karpenter/pkg/scheduling"
 
 	"github.com/cluster-orch/cluster-orch/pkg/apis/v1alpha1"
+	"github.com/cluster-orch/cluster-orch/pkg/fleet"
 )
 
 // instances narrows each launch to the claim's price, and says what was bought.
 type instances struct {
 	instance.Provider
+	launcher *launcher
 	recorder events.Recorder
 }
 
 func (p *instances) Create(ctx context.Context, class *awsv1.EC2NodeClass, claim *karpv1.NodeClaim, tags map[string]string,
 	instanceTypes []*cloudprovider.InstanceType,
 ) (*instance.Instance, error) {
-	launched, err := p.Provider.Create(ctx, class, claim, tags, withinPrice(claim, instanceTypes))
+	launched, err := lo.Ternary(p.launcher.handles(class, claim), p.launcher.Create, p.Provider.Create)(ctx, class, claim, tags, withinPrice(claim, instanceTypes))
 	if err != nil {
 		return nil, err
 	}
@@ -43,7 +46,7 @@ func (p *instances) Create(ctx context.Context, class *awsv1.EC2NodeClass, claim
 	return launched, nil
 }
 
-// withinPrice drops the offerings above a claim's maximum price. A claim allows
+// withinPrice drops the offerings above a claim's maximum price, and those that it excludes. A claim allows
 // every pair of its types and zones, and spot prices differ by zone. A type that
 // minValues may need keeps its cheapest offering.
 func withinPrice(claim *karpv1.NodeClaim, instanceTypes []*cloudprovider.InstanceType) []*cloudprovider.InstanceType {
@@ -57,11 +60,13 @@ func withinPrice(claim *karpv1.NodeClaim, instanceTypes []*cloudprovider.Instanc
 		if !named.Has(it.Name) {
 			return nil, false
 		}
-		allowed := it.Offerings.Available().Compatible(requirements)
+		allowed := slices.DeleteFunc(it.Offerings.Available().Compatible(requirements), func(o *cloudprovider.Offering) bool {
+			return fleet.Excludes(claim, fleet.OfferingOf(it, o))
+		})
 		kept := lo.Filter(allowed, func(o *cloudprovider.Offering, _ int) bool { return o.Price <= limit })
 		if len(kept) == 0 && len(allowed) > 0 && requirements.HasMinValues() {
 			kept = cloudprovider.Offerings{allowed.Cheapest()}
 		}
-		return withOfferings(it, kept), len(kept) > 0
+		return fleet.WithOfferings(it, kept), len(kept) > 0
 	})
 }

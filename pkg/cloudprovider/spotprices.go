@@ -19,6 +19,7 @@ import (
 	"sigs.k8s.io/karpenter/pkg/cloudprovider"
 
 	"github.com/cluster-orch/cluster-orch/pkg/catalog"
+	"github.com/cluster-orch/cluster-orch/pkg/fleet"
 )
 
 const spotRefresh = 5 * time.Minute
@@ -64,11 +65,7 @@ func (s *SpotPrices) apply(it *cloudprovider.InstanceType) *cloudprovider.Instan
 	if offerings == nil {
 		return it
 	}
-	return withOfferings(it, offerings)
-}
-
-func withOfferings(it *cloudprovider.InstanceType, offerings cloudprovider.Offerings) *cloudprovider.InstanceType {
-	return &cloudprovider.InstanceType{Name: it.Name, Requirements: it.Requirements, Offerings: offerings, Capacity: it.Capacity, Overhead: it.Overhead, DynamicResources: it.DynamicResources}
+	return fleet.WithOfferings(it, offerings)
 }
 
 // repriced lists instance types at the latest spot prices, for plans and launches alike.

@@ -5,16 +5,17 @@ package controllers
 import (
 	"context"
 
+	"github.com/aws/aws-sdk-go-v2/service/sqs"
 	awsv1 "github.com/aws/karpenter-provider-aws/pkg/apis/v1"
 	"github.com/aws/karpenter-provider-aws/pkg/cloudprovider/registrationhooks"
 	awscontrollers "github.com/aws/karpenter-provider-aws/pkg/controllers"
+	"github.com/aws/karpenter-provider-aws/pkg/controllers/interruption"
 	awsoperator "github.com/aws/karpenter-provider-aws/pkg/operator"
 	"github.com/awslabs/operatorpkg/controller"
 	karpcontrollers "sigs.k8s.io/karpenter/pkg/controllers"
 	"sigs.k8s.io/karpenter/pkg/controllers/disruption"
 	karpprovisioning "sigs.k8s.io/karpenter/pkg/controllers/provisioning"
 	"sigs.k8s.io/karpenter/pkg/controllers/state"
-	"sigs.k8s.io/karpenter/pkg/events"
 	"sigs.k8s.io/karpenter/pkg/operator/options"
 
 	"github.com/cluster-orch/cluster-orch/pkg/cloudprovider"
@@ -23,6 +24,7 @@ import (
 	"github.com/cluster-orch/cluster-orch/pkg/controllers/gather"
 	"github.com/cluster-orch/cluster-orch/pkg/controllers/moves"
 	"github.com/cluster-orch/cluster-orch/pkg/controllers/provisioning"
+	"github.com/cluster-orch/cluster-orch/pkg/controllers/spot"
 	"github.com/cluster-orch/cluster-orch/pkg/controllers/steering"
 )
 
@@ -32,11 +34,11 @@ func New(ctx context.Context, op *awsoperator.Operator, provider *cloudprovider.
 	awsv1.CapacityReservationsEnabled = options.FromContext(ctx).FeatureGates.ReservedCapacity
 	source := &gather.Source{
 		Client: op.GetClient(), Live: op.GetAPIReader(), Clock: op.Clock, Recorder: op.EventRecorder, Provider: provider,
-		State: state.NewCluster(op.Clock, op.GetClient(), provider), Interruptions: &gather.Interruptions{Recorder: op.EventRecorder, Clock: op.Clock},
+		State: state.NewCluster(op.Clock, op.GetClient(), provider),
 	}
 	var all []controller.Controller
 	var queue *disruption.Queue
-	for _, c := range karpenter(ctx, op, provider, source.State, source.Interruptions) {
+	for _, c := range karpenter(ctx, op, provider, source.State) {
 		switch c := c.(type) {
 		case *karpprovisioning.Provisioner:
 			source.Provisioner = c // its loop never runs, but it lists pending pods and creates NodeClaims
@@ -44,6 +46,8 @@ func New(ctx context.Context, op *awsoperator.Operator, provider *cloudprovider.
 		case *disruption.Queue:
 			queue = c
 		case *disruption.Controller:
+		case *interruption.Controller:
+			all = append(all, &spot.Queue{Client: op.GetClient(), SQS: sqs.NewFromConfig(op.Config), Reservations: op.CapacityReservationProvider})
 		default:
 			all = append(all, c)
 		}
@@ -56,18 +60,19 @@ func New(ctx context.Context, op *awsoperator.Operator, provider *cloudprovider.
 	writer := func() *apply.Writer {
 		return &apply.Writer{Client: op.GetClient(), Live: op.GetAPIReader(), Recorder: op.EventRecorder, Provisioner: source.Provisioner}
 	}
-	return append(all, provider.SpotPrices, provisioning.NewController(source, writer()), steering.NewController(source, writer()), moves.NewController(source, writer()), config.NewController(source))
+	return append(all, provider.SpotPrices, &spot.Advice{Source: source},
+		provisioning.NewController(source, writer()), steering.NewController(source, writer()), moves.NewController(source, writer()), config.NewController(source))
 }
 
 // karpenter returns the controllers of stock Karpenter on AWS, built on our CloudProvider.
-func karpenter(ctx context.Context, op *awsoperator.Operator, provider *cloudprovider.CloudProvider, cluster *state.Cluster, awsEvents events.Recorder) []controller.Controller {
+func karpenter(ctx context.Context, op *awsoperator.Operator, provider *cloudprovider.CloudProvider, cluster *state.Cluster) []controller.Controller {
 	kube := op.GetClient()
 	core := karpcontrollers.NewControllers(ctx, op.Manager, op.Clock, kube, op.EventRecorder, provider, provider.WithoutOverlays, cluster, op.InstanceTypeStore,
 		karpcontrollers.WithRegistrationHook(registrationhooks.NewPlacementGroupRegistrationHook(op.InstanceProvider)),
 		karpcontrollers.WithRegistrationHook(steering.Hook{Client: kube, Clock: op.Clock}))
-	return append(core, awscontrollers.NewControllers(ctx, op.Manager, op.Config, op.Clock, op.EC2API, kube, awsEvents,
+	return append(core, awscontrollers.NewControllers(ctx, op.Manager, op.Config, op.Clock, op.EC2API, kube, op.EventRecorder,
 		op.UnavailableOfferingsCache, op.SSMCache, op.ValidationCache, op.RecreationCache, provider,
 		op.SubnetProvider, op.SecurityGroupProvider, op.InstanceProfileProvider, op.InstanceProvider, op.PricingProvider, op.AMIProvider,
 		op.LaunchTemplateProvider, op.VersionProvider, op.InstanceTypesProvider, op.CapacityReservationProvider, op.PlacementGroupProvider,
-		op.AMIResolver, op.ZonalShiftProvider, op.InstanceStatusProvider, op.CABundle)...)
+		op.AMIResolver, op.ZonalShiftProvider, spot.Statuses{Provider: op.InstanceStatusProvider, Client: kube}, op.CABundle)...)
 }

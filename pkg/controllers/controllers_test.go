@@ -36,6 +36,7 @@ func TestControllers(t *testing.T) {
 // After a Karpenter upgrade, decide for each new controller which list it joins.
 var (
 	replaced = []string{
+		"aws/interruption.Controller",
 		"core/provisioning.Provisioner",
 		"core/provisioning.PodController",
 		"core/provisioning.NodeController",
@@ -44,7 +45,6 @@ var (
 		"aws/arczonalshift.Controller",
 		"aws/capacityreservation/capacitytype.Controller",
 		"aws/capacityreservation/expiration.Controller",
-		"aws/interruption.Controller",
 		"aws/interruption.InstanceStatusController",
 		"aws/metrics.Controller",
 		"aws/nodeclaim/garbagecollection.Controller",
@@ -126,10 +126,10 @@ var _ = It("keeps or replaces each of Karpenter's controllers on purpose", func(
 		}
 	}
 	ctx := awsoptions.ToContext(options.ToContext(specCtx, settings), &awsoptions.Options{InterruptionQueue: "queue"})
-	provider := cloudprovider.New(op)
+	provider := cloudprovider.New(ctx, op)
 
 	crmetrics.Registry = prometheus.NewRegistry() // each construction registers the same metrics
-	Expect(typeNames(karpenter(ctx, op, provider, state.NewCluster(op.Clock, op.GetClient(), provider), op.EventRecorder))).To(ConsistOf(slices.Concat(kept, replaced)))
+	Expect(typeNames(karpenter(ctx, op, provider, state.NewCluster(op.Clock, op.GetClient(), provider)))).To(ConsistOf(slices.Concat(kept, replaced)))
 	crmetrics.Registry = prometheus.NewRegistry()
 	Expect(typeNames(New(ctx, op, provider))).To(ConsistOf(kept))
 })

@@ -12,6 +12,6 @@ import (
 // It needs a cluster and an AWS account, so tests only compile it.
 func ExampleNew() {
 	ctx, op := awsoperator.NewOperator(karpoperator.NewOperator())
-	all := controllers.New(ctx, op, cloudprovider.New(op))
+	all := controllers.New(ctx, op, cloudprovider.New(ctx, op))
 	op.WithControllers(ctx, all...).Start(ctx)
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/cluster-orch/cluster-orch/pkg/apis/v1alpha1"
 	"github.com/cluster-orch/cluster-orch/pkg/cost"
+	"github.com/cluster-orch/cluster-orch/pkg/notice"
 	"github.com/cluster-orch/cluster-orch/pkg/planner"
 )
 
@@ -34,6 +35,8 @@ func (v *view) classify(m *member) (Reason, Stay) {
 	switch {
 	case np == nil || np.Spec.Replicas != nil:
 		return "", Stay{Reason: Policy, Message: "its NodePool is static or gone"}
+	case m.doomed:
+		return "", Stay{Reason: NotReady, Message: "EC2 is about to take it"}
 	case m.receiving:
 		return "", Stay{Reason: planner.Receiving, Message: "it is about to receive the pods of another node"}
 	case !m.initialized() || m.hasPromise():
@@ -44,7 +47,7 @@ func (v *view) classify(m *member) (Reason, Stay) {
 		return "", Stay{Reason: Backoff, Message: "its last move failed, and the next may start at " + retry.Format(time.RFC3339)}
 	}
 	var first Stay
-	for _, reason := range [...]Reason{Empty, Drifted, Aged, Underutilized} {
+	for _, reason := range choices {
 		if why, applies := v.obstacle(m, np, reason); applies && why.Reason == "" {
 			return reason, first
 		} else if applies {
@@ -57,11 +60,14 @@ func (v *view) classify(m *member) (Reason, Stay) {
 // obstacle returns what keeps a node from being emptied for a reason, if the reason applies at all.
 func (v *view) obstacle(m *member, np *karpv1.NodePool, reason Reason) (why Stay, applies bool) {
 	empty := len(m.movable())+len(m.promised) == 0
-	if !map[Reason]bool{Empty: empty, Drifted: m.drifted(), Aged: reason == Aged && v.aged(m, np), Underutilized: !empty}[reason] {
+	if !v.applies(m, np, reason, empty) {
 		return Stay{}, false
 	}
-	switch d := np.Spec.Disruption; {
+	switch d, returns := np.Spec.Disruption, m.claim.CreationTimestamp.Add(v.Settings.ReturnAfter); {
 	case reason.forced(), empty && m.claim.Annotations[v1alpha1.Unused] != "":
+	case !empty && m.fallback() && returns.After(v.Now):
+		return Stay{Reason: Held, Message: "it is a fallback node, which may return to spot from " + returns.UTC().Format(time.RFC3339)}, true
+	case reason == ReverseFallback:
 	case d.ConsolidateAfter.Duration == nil:
 		return Stay{Reason: Policy, Message: "consolidateAfter is Never"}, true
 	case !empty && d.ConsolidationPolicy == karpv1.ConsolidationPolicyWhenEmpty:
@@ -84,9 +90,27 @@ func (v *view) obstacle(m *member, np *karpv1.NodePool, reason Reason) (why Stay
 		return why, true
 	}
 	if b := v.budget(np.Name, reason); b.allowed == 0 {
-		return Stay{Reason: planner.NoSlot, Message: fmt.Sprintf("a disruption budget of NodePool %s allows no node to be disrupted as %s now", np.Name, reason.budget())}, true
+		return Stay{Reason: planner.NoSlot, Message: fmt.Sprintf("a disruption budget of NodePool %s allows no node to be disrupted as %s now", np.Name, reason.Budget())}, true
 	}
 	return Stay{}, true
+}
+
+func (v *view) applies(m *member, np *karpv1.NodePool, reason Reason, empty bool) bool {
+	switch reason {
+	case Empty:
+		return empty
+	case Maintenance:
+		return m.notice.Kind == notice.Maintenance
+	case Rebalanced:
+		return v.Settings.Rebalance && !empty && m.warned(v.Now)
+	case Drifted:
+		return m.drifted()
+	case Aged:
+		return v.aged(m, np)
+	case ReverseFallback:
+		return !empty && m.fallback() && v.Settings.ReturnAfter > 0
+	}
+	return !empty
 }
 
 // settledAt is when a node's consolidateAfter has passed.
@@ -115,11 +139,7 @@ func (v *view) aged(m *member, np *karpv1.NodePool) bool {
 	return !v.Now.Before(latest) || (ok && v.Settings.AgeWindow.Open(v.Now) && closes.Before(latest.Add(lead)) && reopens.After(latest))
 }
 
-func (m *member) offering() cost.Offering {
-	return cost.Offering{
-		InstanceType: m.claim.Labels[corev1.LabelInstanceTypeStable], Zone: m.claim.Labels[corev1.LabelTopologyZone], CapacityType: m.claim.Labels[karpv1.CapacityTypeLabelKey],
-	}
-}
+func (m *member) offering() cost.Offering { return cost.OfferingOf(m.claim.Labels) }
 
 // hourlyCost is what a node costs now, with its surcharge, and the least that it has lately.
 func (v *view) hourlyCost(m *member) (now, low float64, ok bool) {
@@ -155,6 +175,9 @@ func (m *member) weight() float64 {
 func (v *view) source(m *member, node int) (planner.Source, bool) {
 	_, low, ok := v.hourlyCost(m)
 	horizon := min(foresight*v.Now.Sub(m.claim.CreationTimestamp.Time), longestHorizon)
+	if m.fallback() && v.Settings.ReturnAfter > 0 {
+		horizon = longestHorizon // the interval says when it has stayed long enough
+	}
 	if life := lo.FromPtr(m.claim.Spec.ExpireAfter.Duration); life > 0 {
 		horizon = min(horizon, m.claim.CreationTimestamp.Add(life).Sub(v.Now))
 	}

@@ -19,7 +19,9 @@ type Changes struct {
 	Tolerate []Toleration
 	Pods     []Edit[*corev1.Pod]
 	// Evict goes through the eviction API, which may refuse a pod without failing the rest or holding up what follows.
-	Evict  []*corev1.Pod
+	Evict []*corev1.Pod
+	// Stop deletes pods, with their grace periods, whatever their PodDisruptionBudgets allow.
+	Stop   []*corev1.Pod
 	Delete []*karpv1.NodeClaim
 	// HandOver deletes claims whose nodes still have pods, for Karpenter to drain.
 	HandOver []*karpv1.NodeClaim

@@ -1,6 +1,6 @@
 // Package fleet decides what to do to a cluster: which NodeClaims to create
 // ([Launch]), how to hold new nodes for their pods ([Steer]), which nodes to
-// empty ([Consolidate]) and which pods to evict next ([Tend]).
+// empty ([Consolidate]), where the pods of interrupted nodes go ([Evacuate]) and which pods to evict next ([Tend]).
 //
 // It touches no cluster, cloud or clock. A decision takes a [Cluster] and
 // returns [Changes]; controllers gather the one and apply the other. All that
@@ -25,7 +25,9 @@ import (
 	podutils "sigs.k8s.io/karpenter/pkg/utils/pod"
 
 	"github.com/cluster-orch/cluster-orch/pkg/cost"
+	"github.com/cluster-orch/cluster-orch/pkg/notice"
 	"github.com/cluster-orch/cluster-orch/pkg/planner"
+	"github.com/cluster-orch/cluster-orch/pkg/shortage"
 )
 
 // Cluster is a cluster at one moment. Decisions never change its objects.
@@ -53,6 +55,10 @@ type Cluster struct {
 
 	IgnorePreferences, RelaxMinValues bool
 	Settings                          Settings
+	// Shortages is what EC2 has lately refused, and Interruptions what it has taken back. See [Remember].
+	Shortages     shortage.State
+	Interruptions cost.Interruptions
+	Advice        cost.Advice
 
 	// The rest is needed only for moves. NodePools holds all of them, and Deployments those whose pods want a surge.
 	NodePools         []*karpv1.NodePool
@@ -60,8 +66,6 @@ type Cluster struct {
 	Deployments       []*appsv1.Deployment
 	// Prices holds the spot prices of the last hour. See [ObservePrices].
 	Prices cost.History
-	// Risks is what each spot offering's interruptions are expected to cost, in dollars an hour.
-	Risks map[cost.Offering]float64
 }
 
 // Storage is what a pod's volumes ask of its node. See [planner.Group].
@@ -78,11 +82,15 @@ type member struct {
 	// promised holds the pending and leaving pods that the claim was bought for.
 	promised []*corev1.Pod
 
-	// record, move and targets are set for the source of a move, and receiving for its targets.
-	record    *record
-	move      *move
-	targets   map[*corev1.Pod]*member
-	receiving bool
+	// notice is what EC2 has announced, and doomed is set if that leaves no choice but to go.
+	notice notice.Notice
+	doomed bool
+
+	// record, move and targets are set for the source of a move, awaited for its targets, and receiving for those and its replacements.
+	record             *record
+	move               *move
+	targets            map[*corev1.Pod]*member
+	awaited, receiving bool
 }
 
 // view is a Cluster with its objects joined.
@@ -110,7 +118,8 @@ type view struct {
 	owned         map[types.UID]int
 }
 
-func newView(c *Cluster) *view {
+// join pairs the claims with their nodes, and no more.
+func join(c *Cluster) *view {
 	v := &view{Cluster: c, byClaim: map[string]*member{}, byNode: map[string]*member{}}
 	byProviderID := map[string]*member{}
 	for _, claim := range c.Claims {
@@ -126,6 +135,14 @@ func newView(c *Cluster) *view {
 		}
 		m.node, v.byNode[node.Name] = node, m
 	}
+	for _, m := range v.members {
+		m.readNotice(c.Now)
+	}
+	return v
+}
+
+func newView(c *Cluster) *view {
+	v := join(c)
 	for _, pod := range c.Bound {
 		if m := v.byNode[pod.Spec.NodeName]; m != nil && !podutils.IsTerminal(pod) {
 			m.pods = append(m.pods, pod)

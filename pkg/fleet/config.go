@@ -51,9 +51,13 @@ func SettingsOf(spec v1alpha1.ConfigSpec) (Settings, error) {
 		}
 	}
 
+	s.ReturnAfter = r.duration("nodePreferences.reverseFallbackInterval", spec.NodePreferences.ReverseFallbackInterval)
+	r.spot(&s, spec.Spot)
+
 	schedule, err := ScheduleOf(spec.ReplacementSchedule)
 	applies := spec.ReplacementSchedule.AppliesTo
 	s.ConsolidationWindow = lo.Ternary(lo.FromPtrOr(applies.Consolidation, true), schedule, window.Schedule{})
+	s.ReturnWindow = lo.Ternary(lo.FromPtrOr(applies.ReverseFallback, true), schedule, window.Schedule{})
 	s.DriftWindow, s.AgeWindow = lo.Ternary(applies.Drift, schedule, window.Schedule{}), lo.Ternary(applies.Age, schedule, window.Schedule{})
 	return s, errors.Join(append(r.errs, err)...)
 }
@@ -83,6 +87,25 @@ func (r *specReader) duration(field, text string) time.Duration {
 		r.fail(field, text, `write a duration, such as "10m" or "24h"`)
 	}
 	return d
+}
+
+func (r *specReader) spot(s *Settings, spot v1alpha1.Spot) {
+	s.Rebalance, s.DeleteBlocked = lo.FromPtrOr(spot.Rebalance, s.Rebalance), spot.DeleteBlockedPods
+	if spot.Strategy == v1alpha1.LeastInterrupted {
+		s.RiskWeight = 5
+	} else if spot.Strategy != "" && spot.Strategy != v1alpha1.CostOptimized {
+		r.fail("spot.strategy", spot.Strategy, "write CostOptimized or LeastInterrupted")
+	}
+	if percent := spot.MaxPoolSharePercent; percent != nil && (*percent < 5 || *percent > 100) {
+		r.fail("spot.maxPoolSharePercent", fmt.Sprint(*percent), "write a number from 5 to 100")
+	} else if percent != nil {
+		s.Diversity.MaxShare = float64(*percent) / 100
+	}
+	if pools := lo.FromPtrOr(spot.MinPoolsPerWorkload, 2); pools == 1 {
+		s.Diversity.SplitWorkloads = false
+	} else if pools != 2 {
+		r.fail("spot.minPoolsPerWorkload", fmt.Sprint(pools), "write 1 or 2")
+	}
 }
 
 func (r *specReader) budget(field string, b v1alpha1.Budget) karpv1.Budget {

@@ -13,6 +13,7 @@ import (
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/cluster-orch/cluster-orch/pkg/cost"
+	"github.com/cluster-orch/cluster-orch/pkg/notice"
 	"github.com/cluster-orch/cluster-orch/pkg/planner"
 	"github.com/cluster-orch/cluster-orch/pkg/upstream"
 )
@@ -69,6 +70,8 @@ type search struct {
 	started map[string]int
 	// heldUp says why a node that is drifted or aged is only considered for a saving. That matters more than why none was found.
 	heldUp map[*member]Stay
+	// short is set if some offerings are left out, as refused or unsafe.
+	short bool
 }
 
 // Consolidate looks at every node and starts the moves that are due or that pay.
@@ -80,11 +83,16 @@ func Consolidate(ctx context.Context, c *Cluster) (Consolidation, error) {
 		return Consolidation{}, err
 	}
 	s.in, s.members = s.input(nil)
-	s.in.Pools, s.in.Premiums = s.withoutBadAnnotations(s.in.Pools), s.premiums()
+	unsafe := s.memory().Unsafe(s.Now)
+	open, blocked := s.unblocked(s.withoutBadAnnotations(s.in.Pools))
+	safe, shunned := s.unshunned(open, unsafe)
+	s.in.Pools, s.short = safe, blocked || shunned
+	s.addSwings(s.in.Premiums)
 
-	due := map[Reason]map[string][]planner.Source{Empty: {}, Drifted: {}, Aged: {}, Underutilized: {}}
+	due := lo.SliceToMap(choices[:], func(r Reason) (Reason, map[string][]planner.Source) { return r, map[string][]planner.Source{} })
 	for node, m := range s.members {
-		s.in.Nodes[node].Closed = s.in.Nodes[node].Closed || !m.initialized() || m.hasPromise() || (m.claim != nil && m.drifted())
+		s.in.Nodes[node].Closed = s.in.Nodes[node].Closed || !m.initialized() || m.hasPromise() ||
+			(m.claim != nil && (m.drifted() || m.notice.Kind == notice.Maintenance || unsafe[m.offering()]))
 		if m.claim == nil {
 			continue
 		}
@@ -94,7 +102,7 @@ func Consolidate(ctx context.Context, c *Cluster) (Consolidation, error) {
 		}
 		reason, why := s.classify(m)
 		source, priced := s.source(m, node)
-		if reason == Underutilized && !priced {
+		if (reason == Underutilized || reason == ReverseFallback) && !priced {
 			reason, why = "", Stay{Reason: NoPrice, Message: "its price is not known, or its NodePool is not ready"}
 		}
 		if reason == "" {
@@ -103,9 +111,15 @@ func Consolidate(ctx context.Context, c *Cluster) (Consolidation, error) {
 		}
 		s.heldUp[m] = why
 		due[reason][m.pool()] = append(due[reason][m.pool()], source)
+		// There may be no spot node to go to, and that must not keep the node from being consolidated.
+		if reason.toSpot() && priced {
+			if why, _ := s.obstacle(m, s.nodePools[m.pool()], Underutilized); why.Reason == "" {
+				due[Underutilized][m.pool()] = append(due[Underutilized][m.pool()], source)
+			}
+		}
 	}
 	// Room that has only just opened may be wanted again, so only nodes that must go may use it.
-	for node, m := range lo.Ternary(len(due[Drifted])+len(due[Aged]) == 0, s.members, nil) {
+	for node, m := range lo.Ternary(lo.NoneBy(choices[:], func(r Reason) bool { return r.forced() && len(due[r]) > 0 }), s.members, nil) {
 		if m.claim != nil && s.nodePools[m.pool()] != nil && s.settledAt(m).After(s.Now) {
 			s.in.Nodes[node].Closed = true
 		}
@@ -132,15 +146,13 @@ func (v *view) seatPending() error {
 	return err
 }
 
-// premiums prices each offering at its recent high, and adds its risk.
-func (v *view) premiums() map[cost.Offering]float64 {
-	premiums := maps.Clone(lo.CoalesceMapOrEmpty(v.Risks))
+// addSwings prices each offering at its recent high.
+func (v *view) addSwings(premiums map[cost.Offering]float64) {
 	for o := range v.Prices {
 		if _, above := v.Prices.Swing(o); above > 0 {
 			premiums[o] += above
 		}
 	}
-	return premiums
 }
 
 // slots is how many more of a NodePool's nodes may be taken for a reason, and whether none is in a move.
@@ -151,13 +163,14 @@ func (s *search) slots(pool string, reason Reason) (slots int, idle bool) {
 
 func (s *search) stay(sources []planner.Source, why Stay) {
 	for _, source := range sources {
-		m := s.members[source.Node]
-		s.Stays[m.claim.Name] = cmp.Or(s.heldUp[m], why)
+		if m := s.members[source.Node]; !slices.ContainsFunc(s.Moves, func(mv Move) bool { return slices.Contains(mv.Sources, m.name()) }) {
+			s.Stays[m.claim.Name] = cmp.Or(s.heldUp[m], why)
+		}
 	}
 }
 
 func budgetTaken(pool string, reason Reason) Stay {
-	return Stay{Reason: planner.NoSlot, Message: fmt.Sprintf("the disruption budget of NodePool %s for %s nodes is taken", pool, reason.budget())}
+	return Stay{Reason: planner.NoSlot, Message: fmt.Sprintf("the disruption budget of NodePool %s for %s nodes is taken", pool, reason.Budget())}
 }
 
 func (s *search) removeEmpty(due map[string][]planner.Source) {
@@ -180,18 +193,18 @@ func (s *search) removeEmpty(due map[string][]planner.Source) {
 func (s *search) rearrange(ctx context.Context, due map[Reason]map[string][]planner.Source) error {
 	var rounds []planner.Round
 	var reasons []Reason
-	for _, reason := range [...]Reason{Drifted, Aged, Underutilized} {
+	for _, reason := range choices[1:] {
 		for _, pool := range slices.Sorted(maps.Keys(due[reason])) {
-			round := planner.Round{Budget: pool, Sources: due[reason][pool], Forced: reason.forced()}
+			round := planner.Round{Budget: pool, Sources: due[reason][pool], Forced: reason.forced(), ToSpot: reason.toSpot()}
 			round.Slots, round.Rolling = s.slots(pool, reason)
 			// Replacements for sources whose turn never comes would be launched for nothing.
-			if _, closes, _ := s.Settings.window(reason).Next(s.Now); closes.Sub(s.Now) < rollingTime {
+			if _, closes, _ := s.Settings.Window(reason).Next(s.Now); closes.Sub(s.Now) < rollingTime {
 				round.Rolling = false
 			}
 			slices.SortStableFunc(round.Sources, func(a, b planner.Source) int {
 				return s.members[a.Node].claim.CreationTimestamp.Compare(s.members[b.Node].claim.CreationTimestamp.Time)
 			})
-			if s.nodePools[pool].Spec.Disruption.ConsolidationPolicy.IsBalanced() {
+			if s.nodePools[pool].Spec.Disruption.ConsolidationPolicy.IsBalanced() && reason == Underutilized {
 				round.Veto = s.balanced(pool, s.members)
 			}
 			switch {
@@ -216,7 +229,7 @@ func (s *search) rearrange(ctx context.Context, due map[Reason]map[string][]plan
 	for i, round := range rounds {
 		for _, source := range round.Sources {
 			why, stays := stays[source.Node]
-			unmodelled := round.Forced && why.Reason == planner.NotModelled && len(s.Moves) == 0
+			unmodelled := round.Forced && !round.ToSpot && why.Reason == planner.NotModelled && len(s.Moves) == 0
 			if stays && (!unmodelled || !s.replaceUnmodelled(ctx, reasons[i], source.Node)) {
 				s.stay([]planner.Source{source}, why)
 			}
@@ -255,7 +268,7 @@ func ObservePrices(h cost.History, c *Cluster) {
 			for _, o := range it.Offerings {
 				// An overlay's price is a setting, not the market's, and may differ between NodePools.
 				if o.Available && !o.IsPriceOverlaid() && o.Requirements.Get(karpv1.CapacityTypeLabelKey).Has(karpv1.CapacityTypeSpot) {
-					h.Observe(cost.Offering{InstanceType: it.Name, Zone: o.Zone(), CapacityType: karpv1.CapacityTypeSpot}, o.Price, c.Now)
+					h.Observe(OfferingOf(it, o), o.Price, c.Now)
 				}
 			}
 		}

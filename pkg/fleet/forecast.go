@@ -103,7 +103,8 @@ func Forecast(ctx context.Context, today *Cluster, listPrices map[string]float64
 func withoutDelays(c Cluster) Cluster {
 	s := &c.Settings
 	s.DryRun, s.MaxAge, s.Budgets = false, 0, forbidding(s.Budgets)
-	for _, schedule := range []*window.Schedule{&s.ConsolidationWindow, &s.DriftWindow} {
+	s.ReturnAfter = min(s.ReturnAfter, longestHorizon)
+	for _, schedule := range []*window.Schedule{&s.ConsolidationWindow, &s.DriftWindow, &s.ReturnWindow} {
 		if len(schedule.Spans) > 0 {
 			*schedule = window.Schedule{}
 		}

@@ -29,6 +29,7 @@ const (
 	DoNotDisrupt        = "DoNotDisrupt"
 	PodDisruptionBudget = "PodDisruptionBudget"
 	Unreplaceable       = "Unreplaceable"
+	Held                = "FallbackHold"
 	NoPrice             = "NoPrice"
 )
 
@@ -80,21 +81,22 @@ func (v *view) budget(pool string, reason Reason) budget {
 		}
 	}
 	if np := v.nodePools[pool]; np != nil {
-		b.allowed = min(b.nodes, np.MustGetAllowedDisruptions(frozen{now: v.Now}, b.nodes, reason.budget()))
+		b.allowed = min(b.nodes, np.MustGetAllowedDisruptions(frozen{now: v.Now}, b.nodes, reason.Budget()))
 	}
 	v.budgets = lo.CoalesceMapOrEmpty(v.budgets)
 	v.budgets[budgetKey{pool, reason}] = b
 	return b
 }
 
-// Draining returns the provider IDs of the sources that have their turn.
+// Draining returns the provider IDs of the sources that have their turn, and of doomed nodes.
 func Draining(c *Cluster) map[string]bool {
-	tainted := lo.SliceToMap(c.Nodes, func(node *corev1.Node) (string, bool) {
-		return node.Spec.ProviderID, hasTaint(node, karpv1.DisruptedTaintKey)
-	})
-	return lo.FilterSliceToMap(c.Claims, func(claim *karpv1.NodeClaim) (string, bool, bool) {
-		return claim.Status.ProviderID, true, claim.Annotations[v1alpha1.Move] != "" && tainted[claim.Status.ProviderID]
-	})
+	ids := map[string]bool{}
+	for _, m := range join(c).members {
+		if m.doomed || m.claim != nil && m.claim.Annotations[v1alpha1.Move] != "" && m.draining() {
+			ids[m.claim.Status.ProviderID] = true
+		}
+	}
+	return ids
 }
 
 // closed says why no move for a reason may start now, if so.
@@ -102,7 +104,7 @@ func (v *view) closed(reason Reason) (Stay, bool) {
 	if v.Settings.Disabled {
 		return Stay{Reason: Disabled, Message: "the ClusterOrchestratorConfig is disabled"}, true
 	}
-	switch opens, _, ok := v.Settings.window(reason).Next(v.Now); {
+	switch opens, _, ok := v.Settings.Window(reason).Next(v.Now); {
 	case !ok:
 		return Stay{Reason: Window, Message: "the replacement schedule is never open"}, true
 	case opens.After(v.Now):
@@ -146,7 +148,7 @@ func (v *view) protects(pod *corev1.Pod, reason Reason) (Stay, bool) {
 	case !needsPlace(pod):
 	case owner == nil:
 		return because(Unreplaceable, "has no controller to recreate it")
-	case owner.Kind == "Job" && !reason.forced():
+	case owner.Kind == "Job" && (!reason.forced() || reason == Rebalanced):
 		return because(Unreplaceable, "belongs to a Job, which would lose its work")
 	}
 	return Stay{}, false

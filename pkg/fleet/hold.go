@@ -3,7 +3,6 @@ package fleet
 import (
 	"cmp"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/samber/lo"
@@ -101,15 +100,11 @@ func (v *view) interleave(tolerations []Toleration) {
 		if len(t.Pod.Spec.TopologySpreadConstraints) == 0 {
 			continue
 		}
-		l := lane{lo.FromPtr(metav1.GetControllerOfNoCopy(t.Pod)).UID, v.byClaim[t.Claim].plannedZone()}
+		l := lane{lo.FromPtr(metav1.GetControllerOfNoCopy(t.Pod)).UID, PlannedOffering(v.byClaim[t.Claim].claim).Zone}
 		length[l]++
 		turn[t] = length[l]
 	}
 	slices.SortStableFunc(tolerations, func(a, b Toleration) int { return cmp.Compare(turn[a], turn[b]) })
-}
-
-func (m *member) plannedZone() string {
-	return lo.NthOrEmpty(strings.Split(m.claim.Annotations[v1alpha1.PlannedOffering], "/"), 1)
 }
 
 // waiting holds the promised pods that the scheduler is trying to place.

@@ -46,7 +46,7 @@ func (v *view) input(pods []*corev1.Pod) (in planner.Input, members []*member) {
 // given pods. Node i is members[i]; deleted members are left out.
 func (v *view) inputAsIs(pods []*corev1.Pod) (in planner.Input, members []*member) {
 	in = planner.Input{
-		Groups: v.groups(pods), Daemons: v.Daemons, Namespaces: v.Namespaces, Premiums: v.Risks, Diversity: v.Settings.Diversity,
+		Groups: v.groups(pods), Daemons: v.Daemons, Namespaces: v.Namespaces, Premiums: v.riskPremiums(), Diversity: v.Settings.Diversity,
 		IgnorePreferences: v.IgnorePreferences, RelaxMinValues: v.RelaxMinValues,
 	}
 	for _, pool := range v.Pools {
@@ -92,6 +92,10 @@ func (v *view) plannerNode(m *member) planner.Node {
 		n.Labels, n.Capacity, n.Allocatable = m.node.Labels, m.node.Status.Capacity, m.node.Status.Allocatable
 		n.Closed = (m.node.Spec.Unschedulable && !m.cordonedByUs()) || hasTaint(m.node, karpv1.DisruptedTaintKey)
 	}
+	if m.doomed {
+		n.Closed, n.Capacity = true, corev1.ResourceList{} // so that it counts against no limit
+		return n
+	}
 	if m.initialized() {
 		n.Closed = n.Closed || nodeutils.GetCondition(m.node, corev1.NodeReady).Status != corev1.ConditionTrue
 		return n
@@ -102,7 +106,7 @@ func (v *view) plannerNode(m *member) planner.Node {
 	// Karpenter's scheduler alone knows which pods a claim with devices is for.
 	n.Closed = n.Closed || m.claim.Annotations[karpv1.DRADriversAnnotationKey] != ""
 	pool, _ := lo.Find(v.Pools, func(p planner.Pool) bool { return p.NodePool.Name == m.claim.Labels[karpv1.NodePoolLabelKey] })
-	if m.claim.Status.ProviderID == "" {
+	if m.unlaunched() {
 		n.Unlaunched = true
 		asPlanned(&n, m.claim, pool)
 	}
@@ -119,16 +123,16 @@ func expected(reported, launched corev1.ResourceList) corev1.ResourceList {
 
 // asPlanned completes the description of a claim that has no instance yet. It stays without room if it has no plan.
 func asPlanned(n *planner.Node, claim *karpv1.NodeClaim, pool planner.Pool) {
-	planned := strings.Split(claim.Annotations[v1alpha1.PlannedOffering], "/")
-	it, ok := lo.Find(pool.InstanceTypes, func(it *cloudprovider.InstanceType) bool { return it.Name == planned[0] })
-	if !ok || len(planned) != 3 {
+	planned := PlannedOffering(claim)
+	it, ok := lo.Find(pool.InstanceTypes, func(it *cloudprovider.InstanceType) bool { return it.Name == planned.InstanceType })
+	if !ok {
 		return
 	}
 	n.Capacity, n.Allocatable = it.Capacity, it.Allocatable()
 	requirements := scheduling.NewNodeSelectorRequirementsWithMinValues(claim.Spec.Requirements...)
 	sources := []scheduling.Requirements{it.Requirements, requirements}
 	for _, o := range it.Offerings {
-		if o.Zone() == planned[1] && o.CapacityType() == planned[2] && requirements.Intersects(o.Requirements) == nil {
+		if OfferingOf(it, o) == planned && requirements.Intersects(o.Requirements) == nil {
 			sources = append(sources, o.Requirements)
 			break
 		}

@@ -19,7 +19,6 @@ import (
 	"github.com/cluster-orch/cluster-orch/pkg/apis/v1alpha1"
 	"github.com/cluster-orch/cluster-orch/pkg/cost"
 	"github.com/cluster-orch/cluster-orch/pkg/planner"
-	"github.com/cluster-orch/cluster-orch/pkg/upstream"
 )
 
 // Launching is what [Launch] decided.
@@ -31,6 +30,8 @@ type Launching struct {
 	Unplaced map[*corev1.Pod]error
 	// Unmodelled counts the pods that Karpenter's scheduler was asked to place.
 	Unmodelled int
+	// Probing is set if some pods wait only to see how one launch fares. Decide again soon.
+	Probing bool
 }
 
 // Seat is pods and their node. Claim is nil for a node that is not ours, and Node until it registers.
@@ -46,31 +47,21 @@ func Launch(ctx context.Context, c *Cluster) (Launching, error) {
 	v := newView(c)
 	v.patience = 35 * time.Second // the usual grace period, which is over before a new node could start
 	l := Launching{Unplaced: map[*corev1.Pod]error{}}
-	seated := map[*member][]*corev1.Pod{}
+	var seated map[*member][]*corev1.Pod
 	if len(v.unpromised) > 0 {
 		in, members := v.input(v.unpromised)
 		in.Pools = l.withoutBadAnnotations(in.Pools)
-		l.Unmodelled = len(planner.Unmodelled(in))
-		plan, err := upstream.Complete(ctx, in)
+		p, err := v.buy(ctx, &l.Changes, in, members)
 		if err != nil {
 			return Launching{}, err
 		}
-		podsOf := func(shares []planner.Share) []*corev1.Pod {
-			return lo.Map(shares, func(s planner.Share, _ int) *corev1.Pod { return v.unpromised[s.Group] })
-		}
-		for _, claim := range plan.Claims {
-			created := v.nodeClaim(claim, podsOf(claim.Pods))
-			if promise := promiseOf(created.Pods); promise != "" {
-				created.Annotations[v1alpha1.PromisedPods] = promise
+		l.Create, l.Probing, l.Unmodelled, seated = p.orders, p.probing, len(planner.Unmodelled(in)), p.seats
+		for _, order := range p.orders {
+			if promise := promiseOf(order.Pods); promise != "" {
+				order.Annotations[v1alpha1.PromisedPods] = promise
 			}
-			l.Create = append(l.Create, created)
 		}
-		for _, p := range plan.Placements {
-			seated[members[p.Node]] = podsOf(p.Pods)
-		}
-		for _, u := range plan.Unplaced {
-			l.Unplaced[v.unpromised[u.Group]] = errors.New(u.Reason)
-		}
+		l.Unplaced = lo.MapValues(p.unplaced, func(why string, _ *corev1.Pod) error { return errors.New(why) })
 	}
 	for _, m := range v.members {
 		if pods := slices.Concat(m.promised, seated[m]); len(pods) > 0 {
@@ -108,11 +99,14 @@ func (v *view) nodeClaim(c planner.Claim, pods []*corev1.Pod) *scheduler.NodeCla
 	t := scheduler.NewNodeClaimTemplate(pool.NodePool)
 	t.Requirements, t.InstanceTypeOptions, t.Spec.Resources.Requests = maps.Clone(c.Requirements), slices.Clone(c.Alternatives), c.Requests
 	t.Annotations[karpv1.NodeClaimMinValuesRelaxedAnnotationKey] = strconv.FormatBool(c.MinValuesRelaxed)
-	t.Annotations[v1alpha1.PlannedOffering] = strings.Join([]string{c.InstanceType, c.Zone, c.CapacityType}, "/")
+	t.Annotations[v1alpha1.PlannedOffering] = c.Offering().String()
 	t.Annotations[v1alpha1.PlannedHourlyCost] = strconv.FormatFloat(c.HourlyCost, 'f', 6, 64)
 	t.Annotations[v1alpha1.PlannedReason] = c.Reason
 	if c.MaxPrice > 0 {
 		t.Annotations[v1alpha1.MaxPrice] = strconv.FormatFloat(c.MaxPrice+1e-6, 'f', 6, 64)
+	}
+	if len(c.Excluded) > 0 {
+		t.Annotations[v1alpha1.ExcludedOfferings] = strings.Join(lo.Map(c.Excluded, func(o cost.Offering, _ int) string { return o.String() }), ",")
 	}
 	// Karpenter would pick a label's open value at random, but the plan counts on one.
 	for key, r := range t.Requirements {

@@ -59,11 +59,8 @@ func (v *view) asObserved(pool planner.Pool) planner.Pool {
 			reserved.Sub(reported)
 			reserved.Add(overhead.SystemReserved[name])
 			overhead.SystemReserved[name] = reserved
-			smaller := &cloudprovider.InstanceType{Name: it.Name, Requirements: it.Requirements, Offerings: it.Offerings, Capacity: it.Capacity, Overhead: &overhead, DynamicResources: it.DynamicResources}
-			if it.IsCapacityOverlayApplied() {
-				smaller.ApplyCapacityOverlay(nil)
-			}
-			it = smaller
+			it = WithOfferings(it, it.Offerings)
+			it.Overhead = &overhead
 		}
 		return it
 	})

@@ -62,6 +62,11 @@ func (v *view) spend(pod *corev1.Pod) bool {
 	return !blocked
 }
 
+// spendWithoutSurge is spend for a pod that has no time for its successor to start first.
+func (v *view) spendWithoutSurge(pod *corev1.Pod) bool {
+	return lo.EveryBy(v.podBudgets(pod), func(b *podBudget) bool { return b.spent < b.Status.DisruptionsAllowed }) && v.spend(pod)
+}
+
 // riders holds the pods that stop with the node instead of being evicted.
 func (m *member) riders() []*corev1.Pod {
 	return lo.Reject(m.movable(), func(pod *corev1.Pod, _ int) bool { return AwaitsEviction(pod) })

@@ -43,7 +43,7 @@ func promiseOf(pods []*corev1.Pod) string {
 func HasPromise(claim metav1.Object) bool { return claim.GetAnnotations()[v1alpha1.PromisedPods] != "" }
 
 func (m *member) hasPromise() bool {
-	return m.claim != nil && HasPromise(m.claim) && !m.deleted()
+	return m.claim != nil && HasPromise(m.claim) && !m.deleted() && !m.doomed
 }
 
 // matchPromises gives the open places of each promise to waiting pods: first

@@ -34,14 +34,20 @@ type Settings struct {
 	MaxAge time.Duration
 
 	Diversity planner.Diversity
+	// RiskWeight multiplies what a spot pool's risk of interruption is taken to cost.
+	RiskWeight float64
+	// Rebalance acts on rebalance recommendations. DeleteBlocked stops, at the last moment, the pods of a doomed node that may not be evicted.
+	Rebalance, DeleteBlocked bool
+	// ReturnAfter is how long a fallback node stays before it returns to spot. With zero, that is left to consolidation.
+	ReturnAfter time.Duration
 
 	// When moves of each kind may start.
-	ConsolidationWindow, DriftWindow, AgeWindow window.Schedule
+	ConsolidationWindow, DriftWindow, AgeWindow, ReturnWindow window.Schedule
 }
 
 // DefaultSettings apply where there is no ClusterOrchestratorConfig.
 func DefaultSettings() Settings {
-	return Settings{MinSaving: 0.03, MinSpotSaving: 0.15, SpotToSpot: true, EvictionCost: 0.01, Diversity: planner.DefaultDiversity()}
+	return Settings{MinSaving: 0.03, MinSpotSaving: 0.15, SpotToSpot: true, EvictionCost: 0.01, Diversity: planner.DefaultDiversity(), RiskWeight: 1, Rebalance: true}
 }
 
 // effective returns a copy of the NodePool with the cluster-wide settings laid over it.
@@ -65,19 +71,38 @@ type Reason string
 
 // The reasons for a move, in the order in which they get the disruption budget.
 const (
-	Empty         Reason = "Empty"
-	Drifted       Reason = "Drifted"
-	Aged          Reason = "Aged"
-	Underutilized Reason = "Underutilized"
+	// Interrupted takes what it needs, and leaves the rest to the others.
+	Interrupted     Reason = "Interrupted"
+	Empty           Reason = "Empty"
+	Maintenance     Reason = "Maintenance"
+	Rebalanced      Reason = "Rebalanced"
+	Drifted         Reason = "Drifted"
+	Aged            Reason = "Aged"
+	ReverseFallback Reason = "ReverseFallback"
+	Underutilized   Reason = "Underutilized"
 )
 
-// budget names the NodePool budgets that a reason falls under.
-func (r Reason) budget() karpv1.DisruptionReason {
-	return karpv1.DisruptionReason(lo.Ternary(r == Aged, Drifted, r))
+// choices are the reasons for which a search may start a move.
+var choices = [...]Reason{Empty, Maintenance, Rebalanced, Drifted, Aged, ReverseFallback, Underutilized}
+
+// Budget names the NodePool budgets that a reason falls under.
+func (r Reason) Budget() karpv1.DisruptionReason {
+	switch {
+	case r.forced():
+		return karpv1.DisruptionReasonDrifted
+	case r == Empty:
+		return karpv1.DisruptionReasonEmpty
+	}
+	return karpv1.DisruptionReasonUnderutilized
 }
 
-func (r Reason) forced() bool { return r == Drifted || r == Aged }
+// forced reasons need no saving.
+func (r Reason) forced() bool { return r != Empty && r != ReverseFallback && r != Underutilized }
 
-func (s Settings) window(r Reason) window.Schedule {
-	return map[Reason]window.Schedule{Underutilized: s.ConsolidationWindow, Drifted: s.DriftWindow, Aged: s.AgeWindow}[r]
+// toSpot reasons are served only by spot nodes.
+func (r Reason) toSpot() bool { return r == Rebalanced || r == ReverseFallback }
+
+// Window is when moves for a reason may start.
+func (s Settings) Window(r Reason) window.Schedule {
+	return map[Reason]window.Schedule{Underutilized: s.ConsolidationWindow, Drifted: s.DriftWindow, Aged: s.AgeWindow, ReverseFallback: s.ReturnWindow}[r]
 }

@@ -35,6 +35,7 @@ func (s *search) start(reason Reason, planned planner.Move) {
 		route(claim.Pods, replacementName(n))
 	}
 	for _, m := range sources {
+		delete(s.Stays, m.claim.Name)
 		price, _, _ := s.hourlyCost(m)
 		move.Sources, move.Pods, move.Before = append(move.Sources, m.name()), move.Pods+len(m.movable()), move.Before+price
 	}
@@ -46,9 +47,9 @@ func (s *search) start(reason Reason, planned planner.Move) {
 			s.say(m, "MoveProposed", "Dry run. "+move.String())
 			continue
 		}
-		r := record{ID: move.ID, Reason: reason, Started: s.Now.UTC(), Turn: turn, Replacements: len(planned.Claims), Routes: map[string][]string{}}
+		r := record{ID: move.ID, Reason: reason, Started: s.Now.UTC(), Turn: turn, Replacements: len(planned.Claims)}
 		for _, pod := range m.movable() {
-			r.Routes[routes[pod]] = append(r.Routes[routes[pod]], podKey(pod))
+			r.route(routes[pod], pod)
 		}
 		s.annotate(m.claim, v1alpha1.Move, r.String())
 		if turn < slots {
@@ -59,6 +60,14 @@ func (s *search) start(reason Reason, planned planner.Move) {
 	for n, claim := range lo.Ternary(s.Settings.DryRun, nil, planned.Claims) {
 		created := s.nodeClaim(claim, nil)
 		created.Annotations[v1alpha1.Replaces] = fmt.Sprintf("%s/%d", move.ID, n)
+		if reason == Rebalanced {
+			created.Annotations[v1alpha1.Rebalanced] = "true"
+		}
+		if isOnDemand(claim) && slices.ContainsFunc(sources, func(m *member) bool {
+			return m.fallback() || s.short && m.offering().CapacityType == karpv1.CapacityTypeSpot
+		}) {
+			s.markFallback(&s.Changes, created)
+		}
 		s.Create = append(s.Create, created)
 	}
 }
@@ -74,9 +83,13 @@ func (c *Changes) beginDraining(m *member) {
 // say adds an event on a node's claim.
 func (c *Changes) say(m *member, reason, message string) {
 	c.Events = append(c.Events, events.Event{
-		InvolvedObject: m.claim, Type: lo.Ternary(reason == "MoveAbandoned", corev1.EventTypeWarning, corev1.EventTypeNormal),
-		Reason: reason, Message: message, DedupeValues: []string{m.claim.Name, message},
+		InvolvedObject: m.claim, Type: corev1.EventTypeNormal, Reason: reason, Message: message, DedupeValues: []string{m.claim.Name, message},
 	})
+}
+
+func (c *Changes) warn(m *member, reason, message string) {
+	c.say(m, reason, message)
+	c.Events[len(c.Events)-1].Type = corev1.EventTypeWarning
 }
 
 // listed names things once each, with their counts, and cuts a long list short.

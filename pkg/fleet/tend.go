@@ -58,6 +58,8 @@ type tender struct {
 	// avoided holds the nodes that should have the avoid taint, unless keepAvoiding leaves all as they are.
 	avoided      map[*member]bool
 	keepAvoiding bool
+	// taken holds the pods that leave in this step, outside any wave.
+	taken map[*corev1.Pod]bool
 }
 
 // InMove reports whether [Tend] has anything to do, going by the nodes and NodeClaims alone.
@@ -76,22 +78,29 @@ func InMove(c *Cluster) bool {
 // Tend takes every move one step further, or undoes it. It reads all from the
 // cluster, so a new leader carries on where the last one stopped. It needs no Pools.
 func Tend(c *Cluster) (Tending, error) {
-	t := &tender{view: newView(c), avoided: map[*member]bool{}}
+	t := &tender{view: newView(c), avoided: map[*member]bool{}, taken: map[*corev1.Pod]bool{}}
 	for _, m := range t.members {
 		if m.deleted() {
 			t.spendRiders(m)
 		}
 	}
-	landed := t.landed()
-	for _, mv := range t.moves {
+	evacuating := t.moveOf(evacuation)
+	hurried, landed := t.landed(evacuating), true
+	for _, mv := range lo.Without(t.moves, evacuating) {
+		landed = t.landed(mv) && landed
+	}
+	for _, mv := range lo.Without(t.moves, evacuating) {
 		t.review(mv, landed)
 	}
+	t.reviewEvacuation(evacuating)
 	t.tendDetached(&t.Changes)
 	t.giveTurns()
 	var err error
-	if t.keepAvoiding = !landed; landed {
-		err = t.nextWave()
+	urgent := t.urgent()
+	if t.keepAvoiding = !hurried || !landed && !urgent; !t.keepAvoiding {
+		err = t.nextWave(urgent)
 	}
+	t.Evict = lo.Uniq(t.Evict)
 	for _, mv := range t.moves {
 		t.write(mv)
 	}
@@ -107,7 +116,7 @@ func (t *tender) review(mv *move, landed bool) {
 	r := mv.sources[0].record
 	failure := ""
 	switch {
-	case len(mv.replacements) < r.Replacements:
+	case mv.incomplete():
 		failure = "a replacement could not be launched, or was removed"
 	case t.Now.Sub(lo.Latest(r.Started, r.Progress)) < stallLimit:
 	case !mv.ready():
@@ -120,7 +129,7 @@ func (t *tender) review(mv *move, landed bool) {
 		protection, protected := t.protected(m, r.Reason)
 		closure, closed := t.closed(r.Reason)
 		_, ridersBlocked := t.blockedRiders(m)
-		turn := m.draining() && landed && mv.ready() && len(mv.replacements) >= r.Replacements
+		turn := m.draining() && landed && mv.ready() && !mv.incomplete()
 		switch {
 		case protected:
 			t.abandon(m, protection.Message, false)
@@ -148,6 +157,11 @@ func (t *tender) review(mv *move, landed bool) {
 
 func (m *member) routed(pod *corev1.Pod) bool {
 	return lo.SomeBy(lo.Values(m.record.Routes), func(keys []string) bool { return slices.Contains(keys, podKey(pod)) })
+}
+
+// incomplete reports whether a replacement is gone.
+func (mv *move) incomplete() bool {
+	return len(mv.sources) > 0 && len(mv.replacements) < mv.sources[0].record.Replacements
 }
 
 func (mv *move) ready() bool {
@@ -181,12 +195,12 @@ func (t *tender) finish(m *member) {
 
 // abandon gives a node back. A failure delays its next move.
 func (t *tender) abandon(m *member, why string, failure bool) {
+	if failure {
+		t.annotate(m.claim, v1alpha1.MoveRetry, t.nextRetry(m, m.move.incomplete() && m.record.Evicting.IsZero()))
+	}
 	t.end(m, Abandoned)
 	m.record, m.targets = nil, nil
-	if failure {
-		t.annotate(m.claim, v1alpha1.MoveRetry, m.nextRetry(t.Now))
-	}
-	t.say(m, "MoveAbandoned", "The node stays: "+why)
+	t.warn(m, "MoveAbandoned", "The node stays: "+why)
 }
 
 // giveTurns starts draining more sources as the budgets allow.
@@ -212,12 +226,16 @@ func (t *tender) write(mv *move) {
 	for _, m := range mv.sources {
 		t.annotate(m.claim, v1alpha1.Move, m.record.String())
 	}
+	if mv.id == evacuation {
+		t.releaseSpares(mv)
+		return
+	}
 	// The sources that end now are deleted last, so the replacements wait for the next step.
 	if len(mv.sources) > 0 || slices.ContainsFunc(t.Ended, func(e Ended) bool { return e.Move == mv.id }) {
 		return
 	}
 	for _, n := range slices.Sorted(maps.Keys(mv.replacements)) {
-		if m := mv.replacements[n]; !m.initialized() && !m.hasPromise() && len(m.movable()) == 0 && !m.pinned() {
+		if m := mv.replacements[n]; !m.initialized() && !m.hasPromise() && !m.awaited && len(m.movable()) == 0 && !m.pinned() {
 			t.Delete = append(t.Delete, m.claim)
 		} else {
 			t.annotate(m.claim, v1alpha1.Replaces, "")

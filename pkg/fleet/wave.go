@@ -29,27 +29,25 @@ func (v *view) boundByOwner() map[types.UID]int {
 	return v.owned
 }
 
-// landed reports whether the last wave's successors have nodes, or have had their time.
-func (t *tender) landed() bool {
+// landed reports whether the successors of a move's last wave have nodes, or have had their time.
+func (t *tender) landed(mv *move) bool {
 	landed := true
-	for _, mv := range t.moves {
-		for _, m := range mv.sources {
-			w := m.record.Wave
-			if w == nil || len(w.Bound) == 0 {
-				continue
+	for _, m := range mv.sources {
+		w := m.record.Wave
+		if w == nil || len(w.Bound) == 0 {
+			continue
+		}
+		if slices.ContainsFunc(t.Pending, func(pod *corev1.Pod) bool {
+			return lo.HasKey(w.Bound, ownerOf(pod)) && t.Now.Sub(pod.CreationTimestamp.Time) > 2*time.Second
+		}) {
+			for _, source := range mv.sources {
+				source.record.Strayed = true
 			}
-			if slices.ContainsFunc(t.Pending, func(pod *corev1.Pod) bool {
-				return lo.HasKey(w.Bound, ownerOf(pod)) && t.Now.Sub(pod.CreationTimestamp.Time) > 2*time.Second
-			}) {
-				for _, source := range mv.sources {
-					source.record.Strayed = true
-				}
-			}
-			if t.Now.Before(w.Until) && lo.SomeBy(lo.Keys(w.Bound), func(owner types.UID) bool { return t.boundByOwner()[owner] < w.Bound[owner] }) {
-				landed = false
-			} else {
-				t.closeWave(m)
-			}
+		}
+		if t.Now.Before(w.Until) && lo.SomeBy(lo.Keys(w.Bound), func(owner types.UID) bool { return t.boundByOwner()[owner] < w.Bound[owner] }) {
+			landed = false
+		} else {
+			t.closeWave(m)
 		}
 	}
 	return landed
@@ -62,7 +60,7 @@ func (t *tender) closeWave(m *member) {
 	stayed := lo.Intersect(r.Wave.Pods, lo.Map(m.movable(), func(pod *corev1.Pod, _ int) string { return podKey(pod) }))
 	r.Refused = lo.OmitBy(r.Refused, func(_ string, until time.Time) bool { return t.Now.After(until) })
 	for _, key := range stayed {
-		r.Refused[key] = t.Now.Add(refusalWait).UTC()
+		r.Refused[key] = t.Now.Add(lo.Ternary(m.doomed, hurriedLanding, refusalWait)).UTC()
 	}
 	for _, source := range lo.Ternary(len(stayed) < len(r.Wave.Pods), m.move.sources, nil) {
 		if t.Now.Sub(source.record.Progress) > 30*time.Second { // each change is a write
@@ -75,13 +73,14 @@ func (t *tender) closeWave(m *member) {
 // due reports whether a pod's eviction may be asked for, PodDisruptionBudgets aside.
 func (t *tender) due(m *member, pod *corev1.Pod) bool {
 	_, protected := t.protects(pod, m.record.Reason)
-	return m.draining() && AwaitsEviction(pod) && !protected && !t.Now.Before(m.record.Refused[podKey(pod)])
+	return m.draining() && AwaitsEviction(pod) && !protected && !t.taken[pod] && !t.Now.Before(m.record.Refused[podKey(pod)]) &&
+		(!m.evacuating() || m.hasSomewhere(pod))
 }
 
-// nextWave checks every move against the cluster as it now is, and evicts the next pods.
-func (t *tender) nextWave() error {
-	if !slices.ContainsFunc(t.moves, func(mv *move) bool {
-		return mv.ready() && slices.ContainsFunc(mv.sources, func(m *member) bool { return m.draining() && slices.ContainsFunc(m.movable(), AwaitsEviction) })
+// nextWave checks every move against the cluster as it now is, and evicts the next pods: if urgent, only those of doomed nodes.
+func (t *tender) nextWave(urgent bool) error {
+	if !urgent && !slices.ContainsFunc(t.moves, func(mv *move) bool {
+		return mv.id != evacuation && mv.ready() && slices.ContainsFunc(mv.sources, func(m *member) bool { return m.draining() && slices.ContainsFunc(m.movable(), AwaitsEviction) })
 	}) {
 		return nil
 	}
@@ -94,17 +93,22 @@ func (t *tender) nextWave() error {
 	var routes []planner.Route
 	for k, mv := range t.moves {
 		// Until a replacement has an instance its room is not known, so its move cannot be checked.
-		if lo.SomeBy(lo.Values(mv.replacements), func(m *member) bool { return m.claim.Status.ProviderID == "" }) {
+		if mv.id != evacuation && lo.SomeBy(lo.Values(mv.replacements), (*member).unlaunched) {
 			continue
 		}
+		ready := mv.ready()
 		for _, m := range mv.sources {
 			for i, g := range in.Nodes[index[m]].Pods {
-				if needsPlace(g.Pod) && g.Pod.Spec.NodeName != "" {
-					routes = append(routes, planner.Route{
-						From: index[m], Pod: i, To: index[m.targets[g.Pod]], Move: k,
-						Due: mv.ready() && t.due(m, g.Pod), Forced: m.record.Reason.forced(),
-					})
+				if !needsPlace(g.Pod) || g.Pod.Spec.NodeName == "" || m.evacuating() && (m.targets[g.Pod] == nil || m.targets[g.Pod].unlaunched()) {
+					continue
 				}
+				route := planner.Route{From: index[m], Pod: i, To: index[m.targets[g.Pod]], Move: k, Forced: ready && m.record.Reason.forced()}
+				route.Due = lo.Ternary(m.evacuating(), urgent, ready && !urgent) && t.due(m, g.Pod)
+				// A pod that may leave must not be handed the target of one that waits for its node.
+				if m.evacuating() && !m.hasSomewhere(g.Pod) {
+					route.Move = -1
+				}
+				routes = append(routes, route)
 			}
 		}
 	}
@@ -114,24 +118,29 @@ func (t *tender) nextWave() error {
 		return err
 	}
 
+	stuck, rerouted := false, map[*member]bool{}
 	for _, r := range next.Routes {
-		if m := members[r.From]; r.To < 0 && m.record != nil {
+		switch m := members[r.From]; {
+		case m.record == nil:
+		case r.To >= 0:
+			m.targets[podOf(r)], rerouted[m] = members[r.To], true
+		case m.evacuating():
+			delete(m.targets, podOf(r)) // Evacuate finds it another
+			rerouted[m] = true
+		default:
+			stuck = true
 			t.abandon(m, "pod "+podOf(r).Namespace+"/"+podOf(r).Name+" no longer fits anywhere else", true)
-		} else if m.record != nil {
-			m.record.Routes = nil
 		}
 	}
-	for _, r := range next.Routes {
-		if m := members[r.From]; m.record != nil {
-			name := m.move.nameOf(members[r.To])
-			m.record.Routes = lo.CoalesceMapOrEmpty(m.record.Routes)
-			m.record.Routes[name] = append(m.record.Routes[name], podKey(podOf(r)))
-		}
+	for m := range rerouted {
+		m.saveTargets()
 	}
 	// A source that was given back stays where it is, so the wave was worked out on a wrong picture.
-	if slices.ContainsFunc(next.Routes, func(r planner.Route) bool { return r.To < 0 }) {
+	if stuck {
 		return nil
 	}
+	// A pod may have been turned to a node that is not ready yet.
+	next.Evict = slices.DeleteFunc(next.Evict, func(i int) bool { return !t.due(members[next.Routes[i].From], podOf(next.Routes[i])) })
 	for _, i := range next.Evict {
 		t.evict(members[next.Routes[i].From], podOf(next.Routes[i]))
 	}
@@ -156,8 +165,10 @@ func (t *tender) evict(m *member, pod *corev1.Pod) {
 		t.Evict = append(t.Evict, pod)
 	}
 	wait := landingWait
-	if metav1.GetControllerOfNoCopy(pod).Kind != "ReplicaSet" {
-		wait += min(time.Duration(lo.FromPtrOr(pod.Spec.TerminationGracePeriodSeconds, 30))*time.Second, longestGrace)
+	if m.evacuating() {
+		wait = hurriedLanding
+	} else if metav1.GetControllerOfNoCopy(pod).Kind != "ReplicaSet" {
+		wait += min(gracePeriod(pod), longestGrace)
 	}
 	if m.record.Wave == nil || m.record.Wave.Bound == nil {
 		m.record.Wave = &wave{Bound: map[types.UID]int{}}

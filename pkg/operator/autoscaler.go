@@ -18,5 +18,5 @@ func RunAutoscaler() {
 	ctx, op := awsoperator.NewOperator(karpoperator.NewOperator())
 	ctx, stop := signal.NotifyContext(ctx, syscall.SIGINT, syscall.SIGTERM)
 	defer stop()
-	op.WithControllers(ctx, controllers.New(ctx, op, cloudprovider.New(op))...).Start(ctx)
+	op.WithControllers(ctx, controllers.New(ctx, op, cloudprovider.New(ctx, op))...).Start(ctx)
 }

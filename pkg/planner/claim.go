@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/karpenter/pkg/cloudprovider"
 	"sigs.k8s.io/karpenter/pkg/scheduling"
 
+	"github.com/cluster-orch/cluster-orch/pkg/cost"
 	"github.com/cluster-orch/cluster-orch/pkg/planner/internal/pack"
 )
 
@@ -32,7 +33,13 @@ func (a *attempt) claim(n bought, labels map[int]map[string]string, crowd *crowd
 		HourlyCost: o.hourly(), MaxPrice: o.pool.policy.MaxPrice(o.price - o.pool.policy.Surcharge),
 		Labels: labels[n.offering], Taints: o.pool.NodePool.Spec.Template.Spec.Taints, Requests: a.list(requests), Allocatable: o.allocatable,
 	}
-	machines, zones, v := a.alternatives(n, o.pool.policy.Hourly(c.MaxPrice), crowd.bars(n))
+	barred := crowd.bars(n)
+	machines, zones, v := a.alternatives(n, o.pool.policy.Hourly(c.MaxPrice), barred)
+	if o.capacityType == karpv1.CapacityTypeSpot {
+		var standIns []int
+		standIns, c.Excluded = a.spotChoices(o, machines, zones, c.MaxPrice, barred)
+		crowd.promise(n, standIns)
+	}
 	c.Alternatives = lo.Map(machines, func(mach *machine, _ int) *cloudprovider.InstanceType { return mach.it })
 
 	c.Requirements = maps.Clone(o.pool.requirements)
@@ -56,7 +63,6 @@ func (a *attempt) claim(n bought, labels map[int]map[string]string, crowd *crowd
 		own.MinValues = new(max(1, min(*r.MinValues, len(v.seen[k]), own.Len())))
 		c.Requirements[r.Key] = &own
 	}
-	crowd.promise(n, machines, c.Requirements, c.MaxPrice)
 	c.MinValuesRelaxed = v.lacking() >= 0 && o.capacityType != karpv1.CapacityTypeReserved
 	c.Reason = a.reason(n, requests, len(machines)-1)
 	return c
@@ -76,7 +82,6 @@ const zoneIDLabel = "topology.k8s.aws/zone-id"
 
 // alternatives returns the machines and zones that a claim may allow. EC2 may
 // pick any of the machines in any of the zones, so each pair must hold the pods.
-// Nor may a pair that is cheap enough to be picked be barred, or be too dear with its premium.
 func (a *attempt) alternatives(n bought, dearest float64, barred func(offering int) bool) ([]*machine, []string, *variety) {
 	planned := &a.offerings[n.offering]
 	lots := lo.Map(n.contents, func(c content, _ int) *lot { return c.lot })
@@ -90,9 +95,6 @@ func (a *attempt) alternatives(n bought, dearest float64, barred func(offering i
 	}
 
 	near := slices.DeleteFunc(slices.Collect(a.standIns(n.offering, lots, n.load, stage.start, end)), barred)
-	shunned := func(i int) bool {
-		return a.offerings[i].hourly() <= dearest && (a.offerings[i].price > dearest || barred(i))
-	}
 	// The addresses of a zone that may run out are counted for the planned zone only.
 	counted := func(o *offering) bool {
 		return len(o.uses) > len(o.pool.NodePool.Spec.Limits)
@@ -106,7 +108,7 @@ func (a *attempt) alternatives(n bought, dearest float64, barred func(offering i
 		return slices.ContainsFunc(mach.offerings, func(i int) bool {
 			o := &a.offerings[i]
 			return o.zone == zone && o.variant == planned.variant && o.capacityType == planned.capacityType &&
-				(!o.room.Holds(n.load) || shunned(i) || slices.ContainsFunc(lots, func(l *lot) bool { return !l.canSwap(n.offering, i) }))
+				(!o.room.Holds(n.load) || slices.ContainsFunc(lots, func(l *lot) bool { return !l.canSwap(n.offering, i) }))
 		})
 	}
 	zones = append(zones[:1], slices.DeleteFunc(zones[1:], func(zone string) bool { return unsuitable(planned.machine, zone) })...)
@@ -122,7 +124,6 @@ func (a *attempt) alternatives(n bought, dearest float64, barred func(offering i
 		}
 	}
 	if v.lacking() >= 0 {
-		shunned = func(int) bool { return false } // minValues is the user's own rule, so it comes first
 		for i := range a.standIns(n.offering, lots, n.load, 0, len(a.offerings)) {
 			o := &a.offerings[i]
 			if v.lacking() < 0 {
@@ -142,6 +143,26 @@ func (a *attempt) alternatives(n bought, dearest float64, barred func(offering i
 	}
 	slices.Sort(zones)
 	return machines, zones, v
+}
+
+// spotChoices sorts the pairs of a spot claim's machines and zones that are cheap enough for EC2 to pick. Those
+// are excluded that are barred, too dear with their premium, or unavailable to the plan. minValues comes before the first two.
+func (a *attempt) spotChoices(planned *offering, machines []*machine, zones []string, maxPrice float64, barred func(offering int) bool) (allowed []int, excluded []cost.Offering) {
+	for _, mach := range machines {
+		for _, source := range mach.it.Offerings {
+			if source.Price <= 0 || source.Price > maxPrice || !source.Requirements.Get(karpv1.CapacityTypeLabelKey).Has(planned.capacityType) || !slices.Contains(zones, source.Zone()) {
+				continue
+			}
+			i, ok := lo.Find(mach.offerings, func(i int) bool { return a.offerings[i].source == source && a.offerings[i].variant == planned.variant })
+			if ok && (len(planned.pool.minValues) > 0 || !barred(i) && a.offerings[i].price <= planned.pool.policy.Hourly(maxPrice)+1e-9) {
+				allowed = append(allowed, i)
+			} else {
+				excluded = append(excluded, cost.Offering{InstanceType: mach.it.Name, Zone: source.Zone(), CapacityType: planned.capacityType})
+			}
+		}
+	}
+	// An offering may be listed more than once, as for each partition of a placement group.
+	return allowed, lo.Without(excluded, lo.Map(allowed, func(i, _ int) cost.Offering { return a.offerings[i].id() })...)
 }
 
 // affordable reports whether the NodePool's limits could bear another offering

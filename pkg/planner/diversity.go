@@ -7,7 +7,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
-	"sigs.k8s.io/karpenter/pkg/scheduling"
 
 	"github.com/cluster-orch/cluster-orch/pkg/cost"
 	"github.com/cluster-orch/cluster-orch/pkg/planner/internal/pack"
@@ -182,13 +181,10 @@ func (c *crowding) bars(n bought) func(offering int) bool {
 }
 
 // promise counts the stand-ins that a claim allows.
-func (c *crowding) promise(n bought, machines []*machine, allowed scheduling.Requirements, maxPrice float64) {
-	for _, mach := range lo.Ternary(c == nil, nil, machines) {
-		for _, i := range mach.offerings {
-			if o := &c.offerings[i]; c.poolOf[i] != 0 && c.poolOf[i] != c.poolOf[n.offering] && c.poolOf[n.offering] != 0 &&
-				o.variant == c.offerings[n.offering].variant && o.source.Price <= maxPrice && allowed.Get(corev1.LabelTopologyZone).Has(o.zone) {
-				c.promised[c.poolOf[i]] += vCPUs(o.it.Capacity)
-			}
+func (c *crowding) promise(n bought, standIns []int) {
+	for _, i := range lo.Ternary(c == nil, nil, standIns) {
+		if c.poolOf[i] != c.poolOf[n.offering] {
+			c.promised[c.poolOf[i]] += vCPUs(c.offerings[i].it.Capacity)
 		}
 	}
 }

@@ -4,6 +4,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/karpenter/pkg/cloudprovider"
 	"sigs.k8s.io/karpenter/pkg/scheduling"
+
+	"github.com/cluster-orch/cluster-orch/pkg/cost"
 )
 
 // Plan says where every pod of an [Input] goes. Each pod is counted once, in
@@ -49,10 +51,17 @@ type Claim struct {
 	// Claims may share these values, so copy before changing one.
 	Requirements scheduling.Requirements
 	Alternatives []*cloudprovider.InstanceType
+	// Excluded are the spot pools that Requirements and MaxPrice let in, but that must not be launched.
+	Excluded []cost.Offering
 	// MinValuesRelaxed is set when fewer values than minValues asks for could be offered.
 	MinValuesRelaxed bool
 	// Reason says, for people, why this type was chosen.
 	Reason string
+}
+
+// Offering is the one that was planned.
+func (c Claim) Offering() cost.Offering {
+	return cost.Offering{InstanceType: c.InstanceType, Zone: c.Zone, CapacityType: c.CapacityType}
 }
 
 // Placement is the pods that go to Input.Nodes[Node].

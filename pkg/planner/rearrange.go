@@ -135,7 +135,7 @@ func (mv *mover) run() {
 }
 
 func (mv *mover) stay(node int, why Stay) {
-	if mv.stays[node].Reason != Receiving {
+	if known := mv.stays[node].Reason; known != Receiving && (known != NoSpot || why.Reason != NoSaving) {
 		mv.stays[node] = why
 	}
 }

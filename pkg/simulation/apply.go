@@ -24,6 +24,7 @@ const (
 	Tolerate    Write = "Tolerate"
 	PatchPod    Write = "PatchPod"
 	Evict       Write = "Evict"
+	Stop        Write = "Stop"
 	DeleteClaim Write = "DeleteClaim"
 )
 
@@ -44,6 +45,7 @@ func (s *Simulation) apply(c fleet.Changes) {
 	write(s, Tolerate, c.Tolerate, s.tolerate)
 	write(s, PatchPod, c.Pods, s.patchPod)
 	write(s, Evict, c.Evict, s.requestEviction)
+	write(s, Stop, c.Stop, s.stop)
 	write(s, DeleteClaim, c.Delete, s.requestDeletion)
 	write(s, DeleteClaim, c.HandOver, s.handOver)
 	for _, e := range lo.Ternary(s.down(), nil, c.Events) {
@@ -80,6 +82,8 @@ func (s *Simulation) patchClaim(e fleet.Edit[*karpv1.NodeClaim]) {
 	n := s.node(e.Before.Name)
 	n.Claim.Annotations = e.After.Annotations
 	switch recorded := n.Claim.Annotations[v1alpha1.Move] != ""; {
+	case n.doomed:
+		n.move = nil
 	case recorded && n.move == nil:
 		s.joinMove(n)
 	case !recorded && n.move != nil:
@@ -115,6 +119,7 @@ func (s *Simulation) createClaim(template *scheduler.NodeClaim) {
 			lo.LastOrEmpty(p.past).ExtraLaunch = true
 		}
 	}
+	s.Claims++
 	n := s.addClaim(template.ToNodeClaim().DeepCopy())
 	s.whileWanted(n, launchTime, func() { s.launch(n) })
 }
@@ -143,6 +148,14 @@ func (s *Simulation) requestEviction(object *corev1.Pod) {
 	if s.checkTaking(p); !s.evict(p, p.node.move) {
 		s.Refusals++
 	}
+}
+
+func (s *Simulation) stop(object *corev1.Pod) {
+	p := s.pods[object.UID]
+	if !p.node.doomed || !s.Settings.DeleteBlocked {
+		s.violate("%s was deleted without an eviction", p.Name)
+	}
+	s.take(p, nil)
 }
 
 // requestDeletion looks at the node's pods once more, as the real writer does.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/cluster-orch/cluster-orch/pkg/cost"
 	"github.com/cluster-orch/cluster-orch/pkg/fleet"
+	"github.com/cluster-orch/cluster-orch/pkg/shortage"
 )
 
 // The controllers' own pace.
@@ -20,13 +21,18 @@ const (
 // autoscaler is the controllers' memory, all of which a restart loses.
 type autoscaler struct {
 	// back is when the controllers run again after a restart.
-	back   time.Time
-	prices cost.History
+	back      time.Time
+	prices    cost.History
+	shortages *shortage.Ledger
 	// batchOpened and batchCloses are zero while no pending pod is new.
 	batchOpened, batchCloses time.Time
 	launched, searched       time.Time
 	// repriced is set if offerings have changed since the last search.
 	repriced bool
+}
+
+func newAutoscaler(seed uint64, back time.Time) autoscaler {
+	return autoscaler{back: back, prices: cost.History{}, shortages: shortage.NewLedger(seed)}
 }
 
 func (a *autoscaler) trigger(now time.Time) {
@@ -38,7 +44,7 @@ func (a *autoscaler) trigger(now time.Time) {
 func (s *Simulation) Restart(downtime time.Duration) {
 	s.trace("the autoscaler restarts")
 	s.Restarts++
-	s.autoscaler = autoscaler{back: s.now.Add(max(downtime, tick)), prices: cost.History{}}
+	s.autoscaler = newAutoscaler(uint64(s.Restarts), s.now.Add(max(downtime, tick)))
 }
 
 func (s *Simulation) down() bool { return s.now.Before(s.autoscaler.back) }
@@ -69,7 +75,14 @@ func (s *Simulation) control(ctx context.Context) time.Time {
 	if !s.down() && s.steering() {
 		s.apply(fleet.Steer(s.held(), nil))
 	}
-	search := !s.now.Before(s.due(a.searched))
+	doomed := s.notified() && fleet.Doomed(s.bare())
+	if !s.down() && doomed {
+		s.evacuate(ctx)
+	}
+	if !s.down() && s.notified() {
+		s.interruptions = fleet.Remember(s.bare())
+	}
+	search := !s.now.Before(s.due(a.searched)) && (!doomed || s.now.Sub(a.searched) > fleet.WarningTime)
 	if !s.down() && (search || fleet.InMove(s.bare())) {
 		s.tend()
 	}
@@ -80,6 +93,7 @@ func (s *Simulation) control(ctx context.Context) time.Time {
 	switch {
 	case s.down():
 		return a.back
+	case doomed:
 	case !s.steering() && !fleet.InMove(s.bare()):
 		return lo.Earliest(launchAt(), s.due(a.searched))
 	case s.now.Sub(s.changed) > 3*time.Second:
@@ -105,7 +119,17 @@ func (s *Simulation) provision(ctx context.Context) {
 		s.violate("Launch failed: %v", err)
 		return
 	}
-	s.apply(l.Changes)
+	if s.apply(l.Changes); l.Probing {
+		s.autoscaler.trigger(s.now)
+	}
+}
+
+func (s *Simulation) evacuate(ctx context.Context) {
+	e, err := fleet.Evacuate(ctx, s.withPools(s.forMoves()))
+	if err != nil {
+		s.violate("Evacuate failed: %v", err)
+	}
+	s.apply(e.Changes)
 }
 
 func (s *Simulation) tend() {

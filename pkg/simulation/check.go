@@ -24,6 +24,7 @@ func (s *Simulation) violate(format string, args ...any) {
 func (s *Simulation) checkOpen(n *Node) {
 	schedule := map[fleet.Reason]window.Schedule{
 		fleet.Underutilized: s.Settings.ConsolidationWindow, fleet.Drifted: s.Settings.DriftWindow, fleet.Aged: s.Settings.AgeWindow,
+		fleet.ReverseFallback: s.Settings.ReturnWindow,
 	}[n.move.Reason]
 	if s.Settings.Disabled || s.Settings.DryRun || !schedule.Open(s.now) {
 		s.violate("%s was disrupted as %s while moves were off or their window was closed", n.Name, n.move.Reason)
@@ -34,7 +35,7 @@ func (s *Simulation) checkOpen(n *Node) {
 func (s *Simulation) checkBudgets(edits []fleet.Edit[*corev1.Node]) {
 	for _, e := range edits {
 		n := s.node(e.Before.Name)
-		if !n.draining() || (&Node{Object: e.Before}).Tainted(karpv1.DisruptedTaintKey) {
+		if n.doomed || !n.draining() || (&Node{Object: e.Before}).Tainted(karpv1.DisruptedTaintKey) {
 			continue
 		}
 		if n.move == nil {
@@ -44,7 +45,7 @@ func (s *Simulation) checkBudgets(edits []fleet.Edit[*corev1.Node]) {
 		peers := lo.Filter(s.nodes, func(peer *Node, _ int) bool {
 			return peer.running() && !peer.ReadyAt.IsZero() && peer.pool() == n.pool()
 		})
-		reason := karpv1.DisruptionReason(lo.Ternary(n.move.Reason == fleet.Aged, fleet.Drifted, n.move.Reason))
+		reason := n.move.Reason.Budget()
 		for _, budgets := range [][]karpv1.Budget{s.market.pool(n.pool()).NodePool.Spec.Disruption.Budgets, s.Settings.Budgets} {
 			np := karpv1.NodePool{Spec: karpv1.NodePoolSpec{Disruption: karpv1.Disruption{Budgets: budgets}}}
 			if allowed, taken := np.MustGetAllowedDisruptions(clocktesting.NewFakeClock(s.now), len(peers), reason), lo.CountBy(peers, (*Node).draining); taken > allowed {
@@ -57,6 +58,12 @@ func (s *Simulation) checkBudgets(edits []fleet.Edit[*corev1.Node]) {
 // checkTaking is for each pod that is evicted or taken out of its ReplicaSet.
 func (s *Simulation) checkTaking(p *pod) {
 	n := p.node
+	if n.doomed {
+		if s.doNotDisrupt(p) {
+			s.violate("%s was evicted against its own annotation", p.Name)
+		}
+		return
+	}
 	if n.move == nil || !n.draining() {
 		s.violate("%s was taken from %s, which is not being drained", p.Name, n.Name)
 		return
@@ -78,7 +85,7 @@ func (s *Simulation) checkTaking(p *pod) {
 }
 
 func (s *Simulation) checkDeletion(n *Node) {
-	if n.ReadyAt.IsZero() {
+	if n.ReadyAt.IsZero() || n.doomed {
 		return
 	}
 	if n.move == nil || !n.draining() {

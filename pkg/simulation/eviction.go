@@ -56,6 +56,11 @@ func (s *Simulation) evict(p *pod, move *Move) bool {
 	if !s.mayEvict(p) {
 		return false
 	}
+	s.take(p, move)
+	return true
+}
+
+func (s *Simulation) take(p *pod, move *Move) {
 	w := p.workload
 	s.trace("%s is evicted from %s", p.Name, p.node.Name)
 	s.Evictions = append(s.Evictions, Eviction{At: s.now, Workload: w, Node: p.node, Move: move, Earlier: len(p.past)})
@@ -68,7 +73,6 @@ func (s *Simulation) evict(p *pod, move *Move) bool {
 	if ready := w.Ready(); w.LeastReady < 0 || ready < w.LeastReady {
 		w.LeastReady = ready
 	}
-	return true
 }
 
 // vacate hands the pod's past on to its workload's next pod.

@@ -10,7 +10,7 @@ import (
 // Each decision is shown only what its controller reads for it.
 
 func (s *Simulation) bare() *fleet.Cluster {
-	c := &fleet.Cluster{Now: s.now, Settings: s.Settings}
+	c := &fleet.Cluster{Now: s.now, Settings: s.Settings, Interruptions: s.interruptions}
 	for _, n := range s.nodes {
 		if n.Claim != nil {
 			c.Claims = append(c.Claims, n.Claim)
@@ -62,7 +62,10 @@ func (s *Simulation) whole() *fleet.Cluster {
 }
 
 func (s *Simulation) withPools(c *fleet.Cluster) *fleet.Cluster {
-	c.Pools = s.market.list()
+	if s.Settings.ReturnAfter > 0 {
+		s.autoscaler.shortages.Hasten(s.Settings.ReturnAfter, s.now)
+	}
+	c.Pools, c.Shortages = s.market.list(), s.autoscaler.shortages.At(s.now)
 	return c
 }
 

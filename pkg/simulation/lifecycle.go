@@ -62,6 +62,7 @@ func (s *Simulation) launch(n *Node) {
 	if !ok {
 		s.trace("%s finds no capacity", n.Name)
 		s.deleteClaim(n)
+		s.autoscaler.trigger(s.now)
 		return
 	}
 	s.start(n, c)
@@ -80,7 +81,7 @@ func (s *Simulation) launch(n *Node) {
 }
 
 func (s *Simulation) start(n *Node, c choice) {
-	n.Offering, n.LaunchedAt = offeringOf(c.instanceType, c.Offering), s.now
+	n.Offering, n.LaunchedAt = c.id(), s.now
 	n.Claim.Labels = lo.Assign(c.labels(), n.Claim.Labels)
 	n.Claim.Status.ProviderID, n.Claim.Status.Capacity, n.Claim.Status.Allocatable = "aws:///"+n.Name, c.instanceType.Capacity, c.instanceType.Allocatable()
 	s.setCondition(n, karpv1.ConditionTypeLaunched)

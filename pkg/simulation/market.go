@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"slices"
 	"strconv"
-	"time"
 
 	"github.com/samber/lo"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
@@ -14,11 +13,10 @@ import (
 
 	"github.com/cluster-orch/cluster-orch/pkg/apis/v1alpha1"
 	"github.com/cluster-orch/cluster-orch/pkg/cost"
+	"github.com/cluster-orch/cluster-orch/pkg/fleet"
 	"github.com/cluster-orch/cluster-orch/pkg/planner"
+	"github.com/cluster-orch/cluster-orch/pkg/shortage"
 )
-
-// blockTime is how long the AWS provider lists a refused offering as unavailable.
-const blockTime = 3 * time.Minute
 
 // market is EC2's offerings, as the AWS provider lists them.
 type market struct {
@@ -26,13 +24,8 @@ type market struct {
 	// offerings is in a fixed order, and listPrices holds what each cost at the start.
 	offerings          []cost.Offering
 	listPrices, prices map[cost.Offering]float64
-	blocked            map[cost.Offering]bool
-	// listed is pools with the prices and blocks of now, or nil if one has changed since.
+	// listed is pools with the prices of now, or nil if one has changed since.
 	listed []planner.Pool
-}
-
-func offeringOf(it *cloudprovider.InstanceType, o *cloudprovider.Offering) cost.Offering {
-	return cost.Offering{InstanceType: it.Name, Zone: o.Zone(), CapacityType: o.CapacityType()}
 }
 
 // AddPool adds a NodePool. The caller may change it later, but not to allow more instance types.
@@ -43,7 +36,7 @@ func (s *Simulation) AddPool(pool planner.Pool) {
 	m.listPrices = lo.CoalesceMapOrEmpty(m.listPrices)
 	for _, it := range pool.InstanceTypes {
 		for _, o := range it.Offerings {
-			if key := offeringOf(it, o); !lo.HasKey(m.listPrices, key) {
+			if key := fleet.OfferingOf(it, o); !lo.HasKey(m.listPrices, key) {
 				m.offerings, m.listPrices[key] = append(m.offerings, key), o.Price
 			}
 		}
@@ -77,8 +70,8 @@ func (m *market) list() []planner.Pool {
 	for _, pool := range m.pools {
 		pool.InstanceTypes = lo.Map(pool.InstanceTypes, func(it *cloudprovider.InstanceType, _ int) *cloudprovider.InstanceType {
 			offerings := lo.Map(it.Offerings, func(o *cloudprovider.Offering, _ int) *cloudprovider.Offering {
-				key, now := offeringOf(it, o), *o
-				now.Price, now.Available = m.prices[key], o.Available && !m.blocked[key]
+				now := *o
+				now.Price = m.prices[fleet.OfferingOf(it, o)]
 				return &now
 			})
 			return &cloudprovider.InstanceType{Name: it.Name, Requirements: it.Requirements, Offerings: offerings, Capacity: it.Capacity, Overhead: it.Overhead}
@@ -118,25 +111,34 @@ func (m *market) choices(claim *karpv1.NodeClaim) []choice {
 	return lo.CoalesceSliceOrEmpty(lo.Filter(all, func(c choice, _ int) bool { return c.CapacityType() == karpv1.CapacityTypeSpot }), all)
 }
 
-// buy makes one fleet request, and blocks the offerings that it finds sold out.
+// buy makes one fleet request for what the shortages leave of a claim's choices, and records its reply.
 func (s *Simulation) buy(claim *karpv1.NodeClaim) (choice, bool) {
-	choices := s.market.choices(claim)
-	if len(choices) > 0 {
-		s.FleetCalls++
+	ledger, pool := s.autoscaler.shortages, claim.Labels[karpv1.NodePoolLabelKey]
+	state := ledger.At(s.now)
+	blocked := state.Blocker(nil)
+	choices := lo.Reject(s.market.choices(claim), func(c choice, _ int) bool {
+		return fleet.Excludes(claim, c.id()) || blocked(c.id(), c.cpus()) || claim.Annotations[v1alpha1.LastResort] == "" && state.Shuns(pool, c.id(), c.cpus())
+	})
+	if len(choices) == 0 {
+		return choice{}, false
 	}
-	for _, c := range choices {
-		key := offeringOf(c.instanceType, c.Offering)
-		if s.SoldOut == nil || !s.SoldOut(key) {
-			return c, true
+	s.Fleets = append(s.Fleets, Fleet{At: s.now, Offerings: lo.Map(choices, func(c choice, _ int) cost.Offering { return c.id() })})
+	reply := shortage.Reply{Lane: shortage.LaneOf(pool, choices[0].id())}
+	bought, ok := lo.Find(choices, func(c choice) bool {
+		if s.SoldOut == nil || !s.SoldOut(c.id()) {
+			reply.Launched = &shortage.Outcome{InstanceType: c.instanceType.Name, Zone: c.Zone(), CPUs: c.cpus()}
+			return true
 		}
-		s.market.blocked[key], s.market.listed = true, nil
-		s.After(blockTime, func() {
-			delete(s.market.blocked, key)
-			s.market.listed, s.autoscaler.repriced = nil, true
-		})
-	}
-	return choice{}, false
+		reply.Refusals = append(reply.Refusals, shortage.Outcome{Code: shortage.NoCapacity, InstanceType: c.instanceType.Name, Zone: c.Zone(), CPUs: c.cpus()})
+		return false
+	})
+	ledger.Record(reply, s.now)
+	s.Fleets[len(s.Fleets)-1].Refused = !ok
+	return bought, ok
 }
+
+func (c choice) id() cost.Offering { return fleet.OfferingOf(c.instanceType, c.Offering) }
+func (c choice) cpus() int64       { return c.instanceType.Capacity.Cpu().Value() }
 
 // labels are those that the provider gives an instance: every requirement with one value.
 func (c choice) labels() map[string]string {

@@ -33,6 +33,8 @@ type Node struct {
 	move    *Move
 	drained bool
 	gone    bool
+	// doomed is set once EC2 has said that it will take the instance.
+	doomed bool
 }
 
 // Given describes a node that runs from the start.

@@ -6,6 +6,7 @@ import (
 	"github.com/samber/lo"
 	"sigs.k8s.io/karpenter/pkg/events"
 
+	"github.com/cluster-orch/cluster-orch/pkg/cost"
 	"github.com/cluster-orch/cluster-orch/pkg/fleet"
 )
 
@@ -15,9 +16,15 @@ type Report struct {
 	Bill float64
 	// Launched holds every instance that was launched, gone or not. Given nodes are not among them.
 	Launched []*Node
-	// FleetCalls counts the requests to EC2, refused or not, and PeakInstances the most that ran at once.
-	FleetCalls, PeakInstances int
-	Evictions                 []Eviction
+	// Fleets holds the requests to EC2.
+	Fleets []Fleet
+	// Claims counts the NodeClaims created, and PeakInstances the most instances that ran at once.
+	Claims, PeakInstances int
+	// Killed counts the pods, DaemonSets aside, that were still running or stopping when EC2 took their instance.
+	Killed int
+	// Unavailable adds up the time that each wanted replica was not Ready.
+	Unavailable time.Duration
+	Evictions   []Eviction
 	// Refusals counts the autoscaler's evictions that a PodDisruptionBudget refused.
 	Refusals int
 	// Expired counts the claims that Karpenter deleted at expireAfter.
@@ -35,12 +42,19 @@ type Report struct {
 	Violations []string
 }
 
+// Fleet is one request to EC2.
+type Fleet struct {
+	At        time.Time
+	Offerings []cost.Offering
+	Refused   bool
+}
+
 // Eviction is one pod that was evicted.
 type Eviction struct {
 	At       time.Time
 	Workload *Workload
 	Node     *Node
-	// Move is nil if Karpenter drained the node.
+	// Move is nil if Karpenter drained the node, or it was doomed.
 	Move *Move
 	// Earlier counts the evictions of the pods that this one succeeded.
 	Earlier int

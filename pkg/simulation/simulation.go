@@ -59,6 +59,8 @@ type Simulation struct {
 	nextNode int
 
 	autoscaler autoscaler
+	// interruptions is the part of its memory that is kept in the cluster.
+	interruptions cost.Interruptions
 }
 
 type timer struct {
@@ -70,8 +72,8 @@ type timer struct {
 func New(seed uint64, start time.Time) *Simulation {
 	return &Simulation{
 		Settings: fleet.DefaultSettings(), now: start, changed: start, random: rand.New(rand.NewPCG(seed, 1)),
-		market: market{prices: map[cost.Offering]float64{}, blocked: map[cost.Offering]bool{}},
-		pods:   map[types.UID]*pod{}, autoscaler: autoscaler{prices: cost.History{}},
+		market: market{prices: map[cost.Offering]float64{}},
+		pods:   map[types.UID]*pod{}, autoscaler: newAutoscaler(seed, start),
 	}
 }
 
@@ -146,6 +148,11 @@ func (s *Simulation) Settle(ctx context.Context, quiet, limit time.Duration) boo
 
 func (s *Simulation) advance(d time.Duration) {
 	s.Bill += s.HourlyCost() * d.Hours()
+	for _, w := range s.workloads {
+		if w.Kind == Deployment || w.Kind == StatefulSet {
+			s.Unavailable += time.Duration(max(0, w.replicas-w.Ready())) * d
+		}
+	}
 	s.now = s.now.Add(d)
 }
 

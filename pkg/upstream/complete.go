@@ -42,29 +42,40 @@ func around(ctx context.Context, in planner.Input, groups []int) (planner.Plan, 
 	if err != nil {
 		return planner.Plan{}, err
 	}
-	first = renumber(first, theirs)
+	return after(in, renumber(first, theirs), ours, planner.Solve)
+}
 
-	rest := only(in, ours)
+// Resume plans the pods that a plan left out, on the input's Pools and around the rest of that plan.
+// The new claims come last. Each group must have a Count of 1.
+func Resume(ctx context.Context, in planner.Input, plan planner.Plan) (planner.Plan, error) {
+	left := lo.Map(plan.Unplaced, func(u planner.Unplaced, _ int) int { return u.Group })
+	plan.Unplaced = nil
+	return after(in, plan, left, func(rest planner.Input) (planner.Plan, error) { return Complete(ctx, rest) })
+}
+
+// after plans some more groups around a first plan.
+func after(in planner.Input, first planner.Plan, groups []int, solve func(planner.Input) (planner.Plan, error)) (planner.Plan, error) {
+	rest := only(in, groups)
 	rest.Nodes = slices.Clone(in.Nodes)
 	for _, placement := range first.Placements {
 		node := &rest.Nodes[placement.Node]
 		node.Pods = slices.Concat(node.Pods, groupsOf(placement.Pods, in.Groups))
 	}
 	for i, claim := range first.Claims {
-		node := claim.AsNode(fmt.Sprintf("karpenter-claim-%d", i), in.Groups)
+		node := claim.AsNode(fmt.Sprintf("planned-claim-%d", len(in.Nodes)+i), in.Groups)
 		node.Closed = true
 		rest.Nodes = append(rest.Nodes, node)
 	}
-	second, err := planner.Solve(rest)
+	second, err := solve(rest)
 	if err != nil {
 		return planner.Plan{}, err
 	}
-	second = renumber(second, ours)
+	second = renumber(second, groups)
 	return planner.Plan{
-		Claims:          slices.Concat(second.Claims, first.Claims),
+		Claims:          slices.Concat(first.Claims, second.Claims),
 		Placements:      mergePlacements(slices.Concat(second.Placements, first.Placements)),
 		Unplaced:        slices.Concat(second.Unplaced, first.Unplaced),
-		Tangled:         lo.Map(second.Tangled, func(group, _ int) int { return ours[group] }),
+		Tangled:         lo.Map(second.Tangled, func(group, _ int) int { return groups[group] }),
 		HourlyCost:      second.HourlyCost + first.HourlyCost,
 		FloorHourlyCost: second.FloorHourlyCost,
 	}, nil

@@ -115,7 +115,7 @@ var _ = Describe("Consolidation", func() {
 		c.run(time.Hour)
 		Expect(c.Evictions).To(BeEmpty())
 		Expect(c.Launched).To(BeEmpty())
-		Expect(c.FleetCalls).To(And(BeNumerically(">", 0), atMost(20)))
+		Expect(len(c.Fleets)).To(And(BeNumerically(">", 0), atMost(20)))
 	})
 
 	It("CONS-9 moves a single replica without a gap", func() {

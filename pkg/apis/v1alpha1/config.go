@@ -39,16 +39,18 @@ type ClusterOrchestratorConfigList struct {
 
 // ConfigSpec is the settings. Changes apply within seconds.
 type ConfigSpec struct {
-	// Disabled pauses every voluntary action and calls off the moves under way. Nodes are still launched for pending pods.
+	// Disabled pauses every voluntary action and calls off the moves under way. Pending pods and interruption notices are still served.
 	// +kubebuilder:default=false
 	Disabled bool `json:"disabled,omitempty"`
-	// DryRun reports moves as events and metrics, and makes none. Nodes are still launched for pending pods.
+	// DryRun reports moves as events and metrics, and makes none. Pending pods and interruption notices are still served.
 	// +kubebuilder:default=false
 	DryRun bool `json:"dryRun,omitempty"`
 	// +kubebuilder:default={}
 	Binpacking Binpacking `json:"binpacking,omitempty"`
 	// +kubebuilder:default={}
 	NodePreferences NodePreferences `json:"nodePreferences,omitempty"`
+	// +kubebuilder:default={}
+	Spot Spot `json:"spot,omitempty"`
 	// +kubebuilder:default={windowType: Always}
 	ReplacementSchedule ReplacementSchedule `json:"replacementSchedule,omitempty"`
 	// Distribution is unset to split only the namespaces that have a WorkloadDistributionRule.
@@ -106,7 +108,8 @@ type Budget struct {
 	// Nodes is a number such as "2", or a percentage such as "10%", which is rounded up.
 	// +kubebuilder:validation:Pattern=`^((100|[0-9]{1,2})%|[0-9]{1,9})$`
 	Nodes string `json:"nodes"`
-	// Reasons defaults to all three. Replacing a node for its age counts as Drifted.
+	// Reasons defaults to all three. Replacing a node for its age, its maintenance or
+	// a rebalance recommendation counts as Drifted, and returning to spot as Underutilized.
 	// +kubebuilder:validation:items:Enum=Drifted;Underutilized;Empty
 	// +kubebuilder:validation:MinItems=1
 	// +listType=set
@@ -127,6 +130,12 @@ type NodePreferences struct {
 	// +kubebuilder:validation:Pattern=`^(Never|([0-9]{1,6}[hms]){1,3})$`
 	// +kubebuilder:validation:XValidation:rule="self == 'Never' || duration(self) >= duration('10m')",message="write Never, or a duration of at least 10m"
 	TTL string `json:"ttl,omitempty"`
+	// ReverseFallbackInterval is how long a fallback node stays before it returns to spot, also under
+	// WhenEmpty, and how long it waits after a failed attempt. Without one it returns as consolidation allows.
+	// +kubebuilder:validation:MaxLength=21
+	// +kubebuilder:validation:Pattern=`^([0-9]{1,6}[hms]){1,3}$`
+	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('1m')",message="write a duration of at least 1m"
+	ReverseFallbackInterval string `json:"reverseFallbackInterval,omitempty"`
 	// NodePoolLimits caps each NodePool, for every resource that it has no limit of its own on.
 	NodePoolLimits corev1.ResourceList `json:"nodePoolLimits,omitempty"`
 }
@@ -164,6 +173,9 @@ type AppliesTo struct {
 	// PodEviction covers the pod evictor.
 	// +kubebuilder:default=true
 	PodEviction *bool `json:"podEviction,omitempty"`
+	// ReverseFallback covers returning to spot at nodePreferences.reverseFallbackInterval.
+	// +kubebuilder:default=true
+	ReverseFallback *bool `json:"reverseFallback,omitempty"`
 	// Drift covers replacing drifted nodes.
 	// +kubebuilder:default=false
 	Drift bool `json:"drift,omitempty"`

@@ -23,13 +23,22 @@ const (
 	PlannedReason = Group + "/planned-reason"
 	// MaxPrice is the dearest offering that may be launched, in dollars an hour.
 	MaxPrice = Group + "/max-price"
+	// ExcludedOfferings lists those that must not be launched although they are cheap enough, with commas between.
+	ExcludedOfferings = Group + "/excluded-offerings"
 	// PromisedPods lists the pod classes that the node is for, as "<class>=<count>,...".
 	// It is removed when the node is released.
 	PromisedPods = Group + "/promised-pods"
+	// LastResort is on a claim for an offering that is thought to be sold out or unsafe, since its pods have no other place.
+	LastResort = Group + "/last-resort"
+	// Rebalanced is on a claim that replaces one with a rebalance recommendation.
+	Rebalanced = Group + "/rebalanced"
 	// Shortfalls is on one NodeClaim of a NodePool. It gives, in JSON, the allocatable of each
 	// instance type whose nodes turned out smaller than predicted.
 	Shortfalls = Group + "/shortfalls"
 )
+
+// Fallback labels the on-demand NodeClaims and Nodes that were bought because spot could not be had.
+const Fallback = Group + "/fallback"
 
 // Marks on a Node that is held for its pods.
 const (

@@ -30,6 +30,12 @@ const (
 	ConditionDriftReplacement = "DriftReplacement"
 	// ConditionAgeReplacement is True while nodes may be replaced at their ttl or ahead of expireAfter.
 	ConditionAgeReplacement = "AgeReplacement"
+	// ConditionSpotOrchestration is True while notices are acted on and all the spot advice that was asked for is in use.
+	ConditionSpotOrchestration = "SpotOrchestration"
+	// ConditionFallback is False while something in the account, such as a quota or a missing role, keeps launches from their first choice.
+	ConditionFallback = "Fallback"
+	// ConditionReverseFallback is True while fallback nodes may return to spot.
+	ConditionReverseFallback = "ReverseFallback"
 	// ConditionSurge is True while one-replica Deployments are moved without a gap by default.
 	ConditionSurge = "Surge"
 )

@@ -77,6 +77,9 @@ func (w *Writer) Apply(ctx context.Context, c fleet.Changes) (result Result, err
 	if err := each(ctx, c.Evict, func(pod *corev1.Pod) error { return w.evict(ctx, pod) }); err != nil {
 		log.FromContext(ctx).Error(err, "evicting pods")
 	}
+	if err := each(ctx, c.Stop, func(pod *corev1.Pod) error { return w.stop(ctx, pod) }); err != nil {
+		log.FromContext(ctx).Error(err, "deleting the pods of an interrupted node")
+	}
 	if err := errors.Join(
 		each(ctx, c.Delete, func(claim *karpv1.NodeClaim) error { return w.deleteEmpty(ctx, claim) }),
 		each(ctx, c.HandOver, func(claim *karpv1.NodeClaim) error { return w.delete(ctx, claim) }),

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -28,6 +29,14 @@ func (w *Writer) evict(ctx context.Context, pod *corev1.Pod) error {
 		return fmt.Errorf("%s/%s: %w", pod.Namespace, pod.Name, err)
 	}
 	return nil
+}
+
+func (w *Writer) stop(ctx context.Context, pod *corev1.Pod) error {
+	err := w.Client.Delete(ctx, pod.DeepCopy(), client.Preconditions{UID: &pod.UID})
+	if err == nil {
+		w.rememberDeleted(pod.DeepCopy())
+	}
+	return lo.Ternary(apierrors.IsConflict(err), nil, client.IgnoreNotFound(err))
 }
 
 // deleteEmpty asks the API server once more what is on the node. A pod may have been

@@ -3,6 +3,7 @@ package config
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -43,8 +44,10 @@ func (c *Controller) Reconcile(ctx context.Context) (reconciler.Result, error) {
 	if err != nil {
 		return reconciler.Result{}, fmt.Errorf("listing NodePools: %w", err)
 	}
-	after := before.DeepCopy()
-	if after.Status = StatusOf(before, nodePools, c.source.Clock.Now()); equality.Semantic.DeepEqual(before.Status, after.Status) {
+	after, now := before.DeepCopy(), c.source.Clock.Now()
+	_, adviceErr := c.source.Provider.Advisor.Advice()
+	seen := Observed{NodePools: nodePools, Shortages: c.source.Provider.Shortages.At(now), SpotError: errors.Join(c.source.MemoryError(), adviceErr)}
+	if after.Status = StatusOf(before, seen, now); equality.Semantic.DeepEqual(before.Status, after.Status) {
 		return again, nil
 	}
 	err = c.source.Client.Status().Patch(ctx, after, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))

@@ -15,6 +15,7 @@ import (
 	"github.com/cluster-orch/cluster-orch/pkg/apis/v1alpha1"
 	"github.com/cluster-orch/cluster-orch/pkg/cost"
 	"github.com/cluster-orch/cluster-orch/pkg/fleet"
+	"github.com/cluster-orch/cluster-orch/pkg/shortage"
 	"github.com/cluster-orch/cluster-orch/pkg/window"
 )
 
@@ -28,8 +29,16 @@ func when(holds bool, reason, message string) obstacle {
 	return lo.Ternary(holds, obstacle{reason, message}, obstacle{})
 }
 
+// Observed is what the status depends on besides the settings.
+type Observed struct {
+	NodePools []*karpv1.NodePool
+	Shortages shortage.State
+	// SpotError says which of the memory of interruptions and AWS's advice is missing.
+	SpotError error
+}
+
 // StatusOf returns the status that a config should have now. Conditions that do not change keep their times.
-func StatusOf(config *v1alpha1.ClusterOrchestratorConfig, nodePools []*karpv1.NodePool, now time.Time) v1alpha1.ConfigStatus {
+func StatusOf(config *v1alpha1.ClusterOrchestratorConfig, seen Observed, now time.Time) v1alpha1.ConfigStatus {
 	status := v1alpha1.ConfigStatus{Conditions: slices.Clone(config.Status.Conditions)}
 	set := func(conditionType, reason, message string, obstacles ...obstacle) {
 		first := cmp.Or(obstacles...)
@@ -54,7 +63,7 @@ func StatusOf(config *v1alpha1.ClusterOrchestratorConfig, nodePools []*karpv1.No
 	}
 	paused := cmp.Or(when(s.Disabled, "Disabled", "spec.disabled is true"), when(s.DryRun, "DryRun", "spec.dryRun is true, so moves are only reported"))
 	onlyEmpty := when(s.Policy == karpv1.ConsolidationPolicyWhenEmpty, "WhenEmpty", "spec.binpacking.disruption.criteria is WhenEmpty")
-	ignored := ignoredAnnotations(nodePools)
+	ignored := ignoredAnnotations(seen.NodePools)
 
 	set(v1alpha1.ConditionValid, "Valid", "Every setting is in use", when(mistakes != nil, "InvalidSetting", fmt.Sprint(mistakes)))
 	set(v1alpha1.ConditionNodePoolsValid, "Valid", "Every "+v1alpha1.Group+" annotation of a NodePool is in use",
@@ -69,7 +78,25 @@ func StatusOf(config *v1alpha1.ClusterOrchestratorConfig, nodePools []*karpv1.No
 		paused, closed(s.AgeWindow))
 	set(v1alpha1.ConditionSurge, "Active", "A one-replica Deployment's new pod is Ready before the old one goes",
 		when(!s.Surge, "Off", "spec.binpacking.surgeSingleReplicas is false, so only pods annotated "+v1alpha1.Surge+" surge"), paused)
+
+	set(v1alpha1.ConditionSpotOrchestration, "Active", "Interruption notices are acted on, and spot pools are chosen as "+cmp.Or(config.Spec.Spot.Strategy, v1alpha1.CostOptimized),
+		when(seen.SpotError != nil, "Degraded", fmt.Sprint(seen.SpotError)))
+	set(v1alpha1.ConditionFallback, "Active", "A launch that EC2 refuses goes to the next best choice", accountProblems(seen.Shortages))
+	if s.ReturnAfter > 0 {
+		set(v1alpha1.ConditionReverseFallback, "Active", "Fallback nodes return to spot after "+config.Spec.NodePreferences.ReverseFallbackInterval, paused, closed(s.ReturnWindow))
+	} else {
+		set(v1alpha1.ConditionReverseFallback, "Active", "Fallback nodes return to spot by consolidation, as their NodePools allow", paused, onlyEmpty, closed(s.ConsolidationWindow))
+	}
 	return status
+}
+
+// accountProblems names each shortage that needs somebody to act, with its fix.
+func accountProblems(state shortage.State) obstacle {
+	reasons := map[string]string{
+		shortage.NoRole: "SpotRoleMissing", shortage.SpotQuota: "QuotaExceeded", shortage.OnDemandQuota: "QuotaExceeded",
+		shortage.NoAddresses: "SubnetFull", shortage.FleetLimit: "QuotaExceeded",
+	}
+	return obstacle{reasons[lo.FirstOrEmpty(state.Problems).Code], strings.Join(lo.Map(state.Problems, func(b shortage.Block, _ int) string { return b.String() }), "\n")}
 }
 
 // nextOpening looks past the window that is open, and those that follow it without a gap.

@@ -31,8 +31,8 @@ var _ = Describe("The status at noon on a Monday", func() {
 	statusOf := func(spec string) v1alpha1.ConfigStatus {
 		c := &v1alpha1.ClusterOrchestratorConfig{}
 		Expect(yaml.UnmarshalStrict([]byte(spec), &c.Spec)).To(Succeed())
-		c.Status = config.StatusOf(c, nil, now)
-		Expect(config.StatusOf(c, nil, now.Add(time.Minute))).To(Equal(c.Status), "time alone changes nothing")
+		c.Status = config.StatusOf(c, config.Observed{}, now)
+		Expect(config.StatusOf(c, config.Observed{}, now.Add(time.Minute))).To(Equal(c.Status), "time alone changes nothing")
 		return c.Status
 	}
 

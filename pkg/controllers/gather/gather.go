@@ -38,17 +38,17 @@ import (
 // Source is where a cluster is read from.
 type Source struct {
 	// Client reads from caches, and Live from the API server.
-	Client        client.Client
-	Live          client.Reader
-	Clock         clock.Clock
-	Recorder      events.Recorder
-	Provider      *cloudprovider.CloudProvider
-	Interruptions *Interruptions
+	Client   client.Client
+	Live     client.Reader
+	Clock    clock.Clock
+	Recorder events.Recorder
+	Provider *cloudprovider.CloudProvider
 	// State and Provisioner are Karpenter's.
 	State       *state.Cluster
 	Provisioner *provisioning.Provisioner
 
 	config lastConfig
+	memory memory
 }
 
 // Nodes reads the nodes, the NodeClaims and the settings.
@@ -208,5 +208,9 @@ func (s *Source) pools(ctx context.Context, c *fleet.Cluster, nodePools []*karpv
 			log.FromContext(ctx).Error(err, "planning without a NodePool", "NodePool", np.Name)
 		}
 	}
-	c.Risks = s.Interruptions.Risks(c.Pools)
+	if c.Settings.ReturnAfter > 0 {
+		s.Provider.Shortages.Hasten(c.Settings.ReturnAfter, c.Now)
+	}
+	c.Shortages, c.Interruptions = s.Provider.Shortages.At(c.Now), s.interruptions(ctx)
+	c.Advice, _ = s.Provider.Advisor.Advice() // the config's conditions report what is missing
 }

@@ -9,9 +9,15 @@ import (
 	"github.com/awslabs/operatorpkg/reconciler"
 	"github.com/awslabs/operatorpkg/singleton"
 	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/util/workqueue"
 	controllerruntime "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/cluster-orch/cluster-orch/pkg/controllers/apply"
 	"github.com/cluster-orch/cluster-orch/pkg/controllers/gather"
@@ -25,9 +31,11 @@ const (
 	TendEvery   = 500 * time.Millisecond
 	// The next search starts rest times as long after this one as this one took, but within longestRest.
 	rest, longestRest = 5, 2 * time.Minute
+	// noticeBatch lets notices that were sent together be planned together.
+	noticeBatch = 100 * time.Millisecond
 )
 
-// Controller does both in one loop, so that each sees all that the other wrote.
+// Controller does all in one loop, so that each sees all that the other wrote.
 type Controller struct {
 	source *gather.Source
 	writer *apply.Writer
@@ -45,24 +53,32 @@ func NewController(source *gather.Source, writer *apply.Writer) *Controller {
 	return &Controller{source: source, writer: writer, prices: cost.History{}, report: reporter{recorder: source.Recorder, failed: map[string]fleet.Outcome{}}}
 }
 
-// Register starts the loop.
+// Register starts the loop. A new notice wakes it.
 func (c *Controller) Register(_ context.Context, m manager.Manager) error {
-	return controllerruntime.NewControllerManagedBy(m).Named("moves").WatchesRawSource(singleton.Source()).Complete(singleton.AsReconciler(c))
+	wake := handler.Funcs{UpdateFunc: func(_ context.Context, e event.UpdateEvent, q workqueue.TypedRateLimitingInterface[reconcile.Request]) {
+		if fleet.NoticeOn(e.ObjectNew).Supersedes(fleet.NoticeOn(e.ObjectOld)) {
+			q.AddAfter(reconcile.Request{}, noticeBatch)
+		}
+	}}
+	return controllerruntime.NewControllerManagedBy(m).Named("moves").Watches(&corev1.Node{}, wake).Watches(&karpv1.NodeClaim{}, wake).
+		WatchesRawSource(singleton.Source()).Complete(singleton.AsReconciler(c))
 }
 
 // Reconcile logs errors rather than returning them, since a growing back-off would leave nodes tainted.
 func (c *Controller) Reconcile(ctx context.Context) (reconciler.Result, error) {
 	start := c.source.Clock.Now()
+	doomed, rescueErr := c.evacuate(ctx)
 	busy, err := c.tend(ctx)
-	if !start.Before(c.nextSearch) {
+	// A search can take seconds, which a doomed node's pods do not have.
+	if err = errors.Join(rescueErr, err); !start.Before(c.nextSearch) && (!doomed || start.Sub(c.nextSearch) > fleet.WarningTime) {
 		c.nextSearch, busy = start.Add(SearchEvery), true
 		err = errors.Join(err, c.search(ctx))
 	}
 	switch {
 	case err != nil && !errors.Is(err, apply.ErrStale):
 		log.FromContext(ctx).Error(err, "moving pods")
-		return reconciler.Result{RequeueAfter: 5 * time.Second}, nil
-	case busy:
+		return reconciler.Result{RequeueAfter: lo.Ternary(doomed, TendEvery, 5*time.Second)}, nil
+	case busy || doomed:
 		return reconciler.Result{RequeueAfter: TendEvery}, nil
 	}
 	return reconciler.Result{RequeueAfter: max(TendEvery, c.nextSearch.Sub(c.source.Clock.Now()))}, nil
@@ -73,6 +89,28 @@ func (c *Controller) nodes(ctx context.Context) (*fleet.Cluster, error) {
 		return nil, err
 	}
 	return c.source.Nodes(ctx)
+}
+
+func (c *Controller) evacuate(ctx context.Context) (doomed bool, err error) {
+	cluster, err := c.nodes(ctx)
+	if err != nil {
+		return false, err
+	}
+	defer c.source.Remember(ctx, cluster)
+	if !fleet.Doomed(cluster) {
+		return false, nil
+	}
+	c.mark(fleet.Draining(cluster))
+	if err := c.source.ForMoves(ctx, cluster, true); err != nil {
+		return true, err
+	}
+	limited, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	e, planErr := fleet.Evacuate(limited, cluster)
+	if _, err = c.writer.Apply(ctx, e.Changes); err == nil {
+		c.report.evacuating(ctx, e)
+	}
+	return true, errors.Join(planErr, err)
 }
 
 func (c *Controller) tend(ctx context.Context) (busy bool, err error) {

@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/karpenter/pkg/events"
 	"sigs.k8s.io/karpenter/pkg/metrics"
 
+	"github.com/cluster-orch/cluster-orch/pkg/cost"
 	"github.com/cluster-orch/cluster-orch/pkg/fleet"
 )
 
@@ -32,6 +33,7 @@ var (
 	nodesTotal    = counter("move_nodes_total", "Nodes that started moves were to remove (source) or launch (replacement).", "reason", "role")
 	podsTotal     = counter("move_pods_total", "Pods that started moves were to evict.", "reason")
 	dollarsTotal  = counter("move_hourly_dollars_total", "Hourly cost of the nodes in started moves. Sources less replacements is the saving.", "reason", "role")
+	interrupted   = counter("interrupted_nodes_total", "Nodes that were evacuated because EC2 was about to take them.", "capacity_type")
 	staying       = gauge("nodes_staying", "Nodes that the last search left alone, by the reason.", "reason")
 	found         = gauge("moves_found_hourly_saving_dollars", "What the moves of the last search save.", "dry_run")
 	searchSeconds = promauto.With(crmetrics.Registry).NewHistogram(prometheus.HistogramOpts{
@@ -79,12 +81,19 @@ func (r reporter) searched(ctx context.Context, cluster *fleet.Cluster, c fleet.
 	}
 }
 
+func (r reporter) evacuating(ctx context.Context, e fleet.Evacuation) {
+	for _, claim := range e.Begun {
+		interrupted.WithLabelValues(claim.Labels[karpv1.CapacityTypeLabelKey]).Inc()
+		log.FromContext(ctx).Info("evacuating a node", "NodeClaim", claim.Name, "offering", cost.OfferingOf(claim.Labels).String())
+	}
+}
+
 func (r reporter) tended(ctx context.Context, t fleet.Tending) {
 	if len(t.Evict) > 0 {
 		log.FromContext(ctx).V(1).Info("evicted a wave", "pods", len(t.Evict))
 	}
 	for _, e := range t.Events {
-		if e.Type == corev1.EventTypeWarning {
+		if e.Reason == "MoveAbandoned" {
 			log.FromContext(ctx).Info("abandoned move", "why", e.Message)
 		}
 	}

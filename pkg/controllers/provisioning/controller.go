@@ -85,7 +85,9 @@ func (c *Controller) pass(ctx context.Context) error {
 			return err
 		}
 	}
-	c.report(ctx, l)
+	if c.report(ctx, l); l.Probing {
+		c.batcher.Trigger("")
+	}
 	_, err = c.writer.Apply(ctx, l.Changes)
 	if options.FromContext(ctx).FeatureGates.CapacityBuffer {
 		err = errors.Join(err, c.reportBuffers(ctx, l))

@@ -85,8 +85,9 @@ spec:
                               pattern: ^((100|[0-9]{1,2})%|[0-9]{1,9})$
                               type: string
                             reasons:
-                              description: Reasons defaults to all three. Replacing
-                                a node for its age counts as Drifted.
+                              description: |-
+                                Reasons defaults to all three. Replacing a node for its age, its maintenance or
+                                a rebalance recommendation counts as Drifted, and returning to spot as Underutilized.
                               items:
                                 enum:
                                 - Drifted
@@ -205,7 +206,8 @@ spec:
               disabled:
                 default: false
                 description: Disabled pauses every voluntary action and calls off
-                  the moves under way. Nodes are still launched for pending pods.
+                  the moves under way. Pending pods and interruption notices are still
+                  served.
                 type: boolean
               distribution:
                 description: Distribution is unset to split only the namespaces that
@@ -262,7 +264,7 @@ spec:
               dryRun:
                 default: false
                 description: DryRun reports moves as events and metrics, and makes
-                  none. Nodes are still launched for pending pods.
+                  none. Pending pods and interruption notices are still served.
                 type: boolean
               nodePreferences:
                 default: {}
@@ -279,6 +281,16 @@ spec:
                     description: NodePoolLimits caps each NodePool, for every resource
                       that it has no limit of its own on.
                     type: object
+                  reverseFallbackInterval:
+                    description: |-
+                      ReverseFallbackInterval is how long a fallback node stays before it returns to spot, also under
+                      WhenEmpty, and how long it waits after a failed attempt. Without one it returns as consolidation allows.
+                    maxLength: 21
+                    pattern: ^([0-9]{1,6}[hms]){1,3}$
+                    type: string
+                    x-kubernetes-validations:
+                    - message: write a duration of at least 1m
+                      rule: duration(self) >= duration('1m')
                   ttl:
                     default: Never
                     description: TTL is the age at which a node is replaced gracefully,
@@ -318,6 +330,10 @@ spec:
                       podEviction:
                         default: true
                         description: PodEviction covers the pod evictor.
+                        type: boolean
+                      reverseFallback:
+                        default: true
+                        description: ReverseFallback covers returning to spot at nodePreferences.reverseFallbackInterval.
                         type: boolean
                     type: object
                   windowType:
@@ -383,6 +399,52 @@ spec:
                 - message: windows have no effect while windowType is Always; set
                     it to Custom
                   rule: self.windowType != 'Always' || !has(self.windows)
+              spot:
+                default: {}
+                description: Spot says which spot pools are used, and what is done
+                  about EC2's notices. A pool is an instance type in a zone.
+                properties:
+                  deleteBlockedPods:
+                    default: false
+                    description: |-
+                      DeleteBlockedPods deletes a pod of an interrupted node that a PodDisruptionBudget or do-not-disrupt holds,
+                      at the last moment that leaves it its grace period. Otherwise it runs until the instance is gone.
+                    type: boolean
+                  maxPoolSharePercent:
+                    description: MaxPoolSharePercent is the most of the spot vCPUs
+                      that one pool may hold, beyond 16. The default is a third, and
+                      100 is no limit.
+                    format: int32
+                    maximum: 100
+                    minimum: 5
+                    type: integer
+                  minPoolsPerWorkload:
+                    default: 2
+                    description: MinPoolsPerWorkload is how many pools the spot replicas
+                      of one workload span.
+                    format: int32
+                    maximum: 2
+                    minimum: 1
+                    type: integer
+                  placementScores:
+                    default: false
+                    description: PlacementScores asks EC2 which zones have the most
+                      spot capacity. It needs ec2:GetSpotPlacementScores.
+                    type: boolean
+                  rebalance:
+                    default: true
+                    description: Rebalance replaces a node that EC2 recommends leaving,
+                      if there is a safer pool, under the Drifted budget.
+                    type: boolean
+                  strategy:
+                    default: CostOptimized
+                    description: Strategy weighs a pool's risk of interruption against
+                      its price. LeastInterrupted weighs it five times as much.
+                    enum:
+                    - CostOptimized
+                    - LeastInterrupted
+                    type: string
+                type: object
               vpa:
                 default: {}
                 description: VPA switches the VPARules on.

@@ -21,5 +21,5 @@ func (greeter) Register(_ context.Context, m manager.Manager) error {
 
 func main() {
 	ctx, op := awsoperator.NewOperator(karpoperator.NewOperator())
-	op.WithControllers(ctx, append(controllers.New(ctx, op, cloudprovider.New(op)), greeter{})...).Start(ctx)
+	op.WithControllers(ctx, append(controllers.New(ctx, op, cloudprovider.New(ctx, op)), greeter{})...).Start(ctx)
 }

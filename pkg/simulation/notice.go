@@ -1,0 +1,69 @@
+package simulation
+
+import (
+	"slices"
+	"time"
+
+	"github.com/samber/lo"
+	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/cluster-orch/cluster-orch/pkg/fleet"
+	"github.com/cluster-orch/cluster-orch/pkg/notice"
+)
+
+// Interrupt gives a running instance its two minutes' notice, and then takes it.
+func (s *Simulation) Interrupt(n *Node) {
+	if !n.doomed {
+		n.doomed = true
+		s.notify(n, notice.Interruption, fleet.WarningTime)
+		s.After(fleet.WarningTime, func() { s.reclaim(n) })
+	}
+}
+
+// Rebalance gives an instance a rebalance recommendation.
+func (s *Simulation) Rebalance(n *Node) { s.notify(n, notice.Rebalance, 0) }
+
+// Maintain schedules the end of an instance.
+func (s *Simulation) Maintain(n *Node, after time.Duration) {
+	s.notify(n, notice.Maintenance, after)
+	s.After(max(0, after-15*time.Minute), func() { n.doomed = true; s.stir() })
+	s.After(after, func() { s.reclaim(n) })
+}
+
+// notify is the listener or, before the node has joined, the queue.
+func (s *Simulation) notify(n *Node, kind notice.Kind, after time.Duration) {
+	object, news := &n.Claim.ObjectMeta, notice.Notice{Kind: kind, Time: s.stamp().Add(after)}
+	if n.Object != nil {
+		object = &n.Object.ObjectMeta
+	}
+	if news.Supersedes(fleet.NoticeOn(object)) {
+		s.trace("%s gets the notice %s", n.Name, news)
+		object.Annotations = lo.Assign(object.Annotations, map[string]string{notice.Annotation: news.String()})
+		s.stir()
+	}
+}
+
+func (s *Simulation) notified() bool {
+	return slices.ContainsFunc(s.nodes, func(n *Node) bool {
+		return n.Claim != nil && lo.HasKey(n.Claim.Annotations, notice.Annotation) || n.Object != nil && lo.HasKey(n.Object.Annotations, notice.Annotation)
+	})
+}
+
+// reclaim ends an instance with whatever is on it.
+func (s *Simulation) reclaim(n *Node) {
+	if !n.running() {
+		return
+	}
+	s.trace("EC2 takes %s", n.Name)
+	for _, p := range slices.Clone(n.pods) {
+		if p.workload.Kind == Bare && p.active() {
+			p.workload.replicas--
+		}
+		s.Killed += lo.Ternary(p.workload.Kind == DaemonSet, 0, 1)
+		s.removePod(p)
+	}
+	s.deleteClaim(n)
+	n.TerminatedAt = s.now
+	s.setCondition(n, karpv1.ConditionTypeInstanceTerminating)
+	s.After(shutdownTime, func() { s.removeNode(n) })
+}
