@@ -22,7 +22,7 @@ const (
 )
 
 // listCluster lists every kind that a snapshot holds, in all namespaces.
-func listCluster(ctx context.Context, config *rest.Config) ([]manifest.Object, error) {
+func listCluster(ctx context.Context, config *rest.Config, only []string) ([]manifest.Object, error) {
 	config = dynamic.ConfigFor(config)
 	// Concurrency bounds the load, so the client's own rate limit would only add waits.
 	config.QPS, config.AcceptContentTypes, config.WarningHandler = -1, "application/json", rest.NoWarnings{}
@@ -34,6 +34,9 @@ func listCluster(ctx context.Context, config *rest.Config) ([]manifest.Object, e
 	g, ctx := errgroup.WithContext(ctx)
 	g.SetLimit(parallelLists)
 	for i, k := range kinds {
+		if len(only) > 0 && !slices.Contains(only, k.resource) {
+			continue
+		}
 		g.Go(func() (err error) {
 			objects[i], err = list(ctx, client, k)
 			return err

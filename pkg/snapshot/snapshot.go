@@ -41,6 +41,8 @@ const (
 type Sources struct {
 	// Cluster, if set, is read with list requests only.
 	Cluster *rest.Config
+	// Only, if set, names the resources to read from the cluster, such as "nodepools".
+	Only []string
 	// Paths are files and folders. The path "-" is Stdin.
 	Paths []string
 	Stdin io.Reader
@@ -114,7 +116,7 @@ func Read(ctx context.Context, sources Sources) (*Snapshot, error) {
 		return nil, err
 	}
 	if sources.Cluster != nil {
-		live, err := listCluster(ctx, sources.Cluster)
+		live, err := listCluster(ctx, sources.Cluster, sources.Only)
 		if err != nil {
 			return nil, err
 		}
