@@ -24,12 +24,12 @@ import (
 	"github.com/cluster-orch/cluster-orch/pkg/upstream"
 )
 
-const demoTimeout = 5 * time.Minute
+const demoTimeout = 8 * time.Minute
 
 func newDemoCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "demo",
-		Short: "Watch the autoscaler buy nodes for an example shop in a sandbox",
+		Short: "Watch the autoscaler buy nodes for an example shop, and ride out spot faults, in a sandbox",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ctx, stop := sandboxContext(cmd.Context())
@@ -50,9 +50,15 @@ func runDemo(ctx context.Context, out io.Writer, dir string) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, demoTimeout, fmt.Errorf("not done after %s", demoTimeout))
 	defer cancel()
 	prices := catalog.BuiltIn()
-	bill, err := launchShop(ctx, out, sandbox.Options{
+	fmt.Fprintln(out, "Starting a real Kubernetes control plane, a fake AWS and the autoscaler. Nothing leaves this machine.")
+	s, err := sandbox.Start(ctx, sandbox.Options{
 		Dir: dir, Catalog: prices, Autoscaler: sandbox.ClusterOrch, BootTime: 3 * time.Second, PodStartTime: time.Second,
 	})
+	if err != nil {
+		return err
+	}
+	defer s.Stop()
+	bill, err := launchShop(ctx, out, s)
 	if err != nil {
 		return err
 	}
@@ -72,17 +78,14 @@ func runDemo(ctx context.Context, out io.Writer, dir string) error {
 	if err != nil {
 		return fmt.Errorf("running Karpenter's scheduler: %w", err)
 	}
-	return writeDemoResult(out, bill, plan.FloorHourlyCost, stock)
+	if err := writeDemoResult(out, bill, plan.FloorHourlyCost, stock); err != nil {
+		return err
+	}
+	return showSpot(ctx, out, s)
 }
 
 // launchShop returns the bill at the moment when all the example's pods run.
-func launchShop(ctx context.Context, out io.Writer, opts sandbox.Options) (fakeaws.Bill, error) {
-	fmt.Fprintln(out, "Starting a real Kubernetes control plane, a fake AWS and the autoscaler. Nothing leaves this machine.")
-	s, err := sandbox.Start(ctx, opts)
-	if err != nil {
-		return fakeaws.Bill{}, err
-	}
-	defer s.Stop()
+func launchShop(ctx context.Context, out io.Writer, s *sandbox.Sandbox) (fakeaws.Bill, error) {
 	fmt.Fprint(out, "Applying examples/demo/shop.yaml.\n\n")
 	start := time.Now()
 	if err := s.Apply(ctx, demo.Shop); err != nil {
@@ -90,7 +93,7 @@ func launchShop(ctx context.Context, out io.Writer, opts sandbox.Options) (fakea
 	}
 	var last string
 	var lastAt time.Time
-	_, err = s.Await(ctx, func(p sandbox.Progress) bool {
+	_, err := s.Await(ctx, func(p sandbox.Progress) bool {
 		if line := demoProgress(p, len(s.AWS.Instances())); line != last && (p.AllRunning() || p.At.Sub(lastAt) >= time.Second) {
 			fmt.Fprintf(out, "%4.0fs  %s\n", p.At.Sub(start).Seconds(), line)
 			last, lastAt = line, p.At

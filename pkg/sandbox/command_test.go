@@ -78,12 +78,13 @@ var _ = Describe("cluster-orch sandbox", func() {
 	})
 })
 
-var _ = It("cluster-orch demo runs every pod and compares the cost", func() {
+var _ = It("cluster-orch demo runs every pod, compares the cost and rides out spot faults", func() {
 	sandboxtest.NeedControlPlane()
 	sandboxtest.Program("cluster-orch-autoscaler")
 	session, err := gexec.Start(exec.Command(sandboxtest.Program("cluster-orch"), "demo"), GinkgoWriter, GinkgoWriter)
 	Expect(err).NotTo(HaveOccurred())
 	DeferCleanup(func() { session.Kill().Wait(patience) })
-	Eventually(session, 2*patience).Should(gexec.Exit(0))
+	Eventually(session, 9*time.Minute).Should(gexec.Exit(0))
 	Expect(session.Out).To(gbytes.Say(`(?s)300 running.*Cluster Orchestrator bought +\$\d.*Karpenter's scheduler would buy +\$\d.*The floor +\$\d`))
+	Expect(session.Out).To(gbytes.Say(`(?s)Interruption.*\(spot, .*Fallback.*\(on-demand, .*Reverse fallback.*\(spot, .*At least [456] of`))
 })
