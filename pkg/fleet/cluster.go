@@ -60,7 +60,7 @@ type Cluster struct {
 	Interruptions cost.Interruptions
 	Advice        cost.Advice
 
-	// The rest is needed only for moves. NodePools holds all of them, and Deployments those whose pods want a surge.
+	// The rest is needed only for moves. NodePools holds all of them, and Deployments those whose pods want a surge or are on a doomed node.
 	NodePools         []*karpv1.NodePool
 	DisruptionBudgets []*policyv1.PodDisruptionBudget
 	Deployments       []*appsv1.Deployment

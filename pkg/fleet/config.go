@@ -91,6 +91,7 @@ func (r *specReader) duration(field, text string) time.Duration {
 
 func (r *specReader) spot(s *Settings, spot v1alpha1.Spot) {
 	s.Rebalance, s.DeleteBlocked = lo.FromPtrOr(spot.Rebalance, s.Rebalance), spot.DeleteBlockedPods
+	s.SurgeReplicas = lo.FromPtrOr(spot.SurgeReplicas, s.SurgeReplicas)
 	if spot.Strategy == v1alpha1.LeastInterrupted {
 		s.RiskWeight = 5
 	} else if spot.Strategy != "" && spot.Strategy != v1alpha1.CostOptimized {

@@ -43,7 +43,7 @@ binpacking:
   evictionCost: "0"
   surgeSingleReplicas: true
 nodePreferences: {ttl: 48h, nodePoolLimits: {cpu: 100}, reverseFallbackInterval: 6h}
-spot: {strategy: LeastInterrupted, maxPoolSharePercent: 25, minPoolsPerWorkload: 1, rebalance: false, deleteBlockedPods: true}
+spot: {strategy: LeastInterrupted, maxPoolSharePercent: 25, minPoolsPerWorkload: 1, rebalance: false, surgeReplicas: false, deleteBlockedPods: true}
 replacementSchedule:
   windowType: Custom
   appliesTo: {consolidation: false, drift: true, age: true}

@@ -53,18 +53,22 @@ func (v *view) blocked(pod *corev1.Pod) (Stay, bool) {
 	return Stay{}, false
 }
 
-// spend charges one eviction to the pod's budget, unless there is none left.
+// spend charges a pod's budget for its leaving, unless there is none left. A surge costs nothing yet.
 func (v *view) spend(pod *corev1.Pod) bool {
 	_, blocked := v.blocked(pod)
-	for _, b := range lo.Ternary(blocked, nil, v.podBudgets(pod)) {
-		b.spent++
-	}
-	return !blocked
+	return !blocked && (v.surges(pod) || v.spendWithoutSurge(pod))
 }
 
-// spendWithoutSurge is spend for a pod that has no time for its successor to start first.
+// spendWithoutSurge charges one eviction.
 func (v *view) spendWithoutSurge(pod *corev1.Pod) bool {
-	return lo.EveryBy(v.podBudgets(pod), func(b *podBudget) bool { return b.spent < b.Status.DisruptionsAllowed }) && v.spend(pod)
+	budgets := v.podBudgets(pod)
+	if len(budgets) > 1 || len(budgets) == 1 && budgets[0].spent >= budgets[0].Status.DisruptionsAllowed {
+		return false
+	}
+	for _, b := range budgets {
+		b.spent++
+	}
+	return true
 }
 
 // riders holds the pods that stop with the node instead of being evicted.

@@ -30,6 +30,8 @@ type Settings struct {
 	EvictionCost float64
 	// Surge starts a single-replica Deployment's new pod before the old one goes.
 	Surge bool
+	// SurgeReplicas does the same for the pods of a doomed node, in Deployments of more replicas.
+	SurgeReplicas bool
 	// MaxAge is when a node is replaced for its age. Zero is never.
 	MaxAge time.Duration
 
@@ -47,7 +49,7 @@ type Settings struct {
 
 // DefaultSettings apply where there is no ClusterOrchestratorConfig.
 func DefaultSettings() Settings {
-	return Settings{MinSaving: 0.03, MinSpotSaving: 0.15, SpotToSpot: true, EvictionCost: 0.01, Diversity: planner.DefaultDiversity(), RiskWeight: 1, Rebalance: true}
+	return Settings{MinSaving: 0.03, MinSpotSaving: 0.15, SpotToSpot: true, EvictionCost: 0.01, Diversity: planner.DefaultDiversity(), RiskWeight: 1, Rebalance: true, SurgeReplicas: true}
 }
 
 // effective returns a copy of the NodePool with the cluster-wide settings laid over it.

@@ -93,14 +93,13 @@ func Tend(c *Cluster) (Tending, error) {
 		t.review(mv, landed)
 	}
 	t.reviewEvacuation(evacuating)
-	t.tendDetached(&t.Changes)
+	t.tendDetached()
 	t.giveTurns()
 	var err error
 	urgent := t.urgent()
 	if t.keepAvoiding = !hurried || !landed && !urgent; !t.keepAvoiding {
 		err = t.nextWave(urgent)
 	}
-	t.Evict = lo.Uniq(t.Evict)
 	for _, mv := range t.moves {
 		t.write(mv)
 	}

@@ -159,8 +159,8 @@ func (t *tender) nextWave(urgent bool) error {
 }
 
 func (t *tender) evict(m *member, pod *corev1.Pod) {
-	if t.surges(pod) {
-		t.detach(pod, t.Now)
+	if replicas := t.surging(pod); replicas > 0 {
+		t.detach(pod, replicas, t.Now)
 	} else {
 		t.Evict = append(t.Evict, pod)
 	}

@@ -115,7 +115,9 @@ func (e *entry) soldOut() bool { return e.Code == NoCapacity || e.Code == Unfulf
 func (l *Ledger) block(b Block, now time.Time, until func(failures int) time.Time) *entry {
 	e := l.blocks[b.Scope]
 	if e != nil && now.Before(e.Until) {
-		e.MinCPU = min(e.MinCPU, b.MinCPU)
+		if b.MinCPU < e.MinCPU {
+			e.MinCPU = 0 // a smaller size was refused too, so what is left of the quota is not worth more requests
+		}
 		return e
 	}
 	failures := 0

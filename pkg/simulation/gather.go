@@ -78,8 +78,9 @@ func (s *Simulation) forMoves() *fleet.Cluster {
 		s.updateStatus(pdb)
 	}
 	c.DisruptionBudgets = s.budgets
+	notified := s.notified()
 	for _, w := range s.workloads {
-		if w.Kind == Deployment && fleet.WantsSurge(w.template, s.Settings) {
+		if w.Kind == Deployment && (notified || fleet.WantsSurge(w.template, s.Settings)) {
 			c.Deployments = append(c.Deployments, w.deployment())
 		}
 	}

@@ -69,7 +69,9 @@ func (s Supply) Offers(pod *corev1.Pod, side Side) bool {
 		return t
 	}), Supply{}.alternatives(side))
 	return lo.SomeBy(s.NodePools, func(np *karpv1.NodePool) bool {
-		broken := lo.SomeBy(np.Status.Conditions, func(c status.Condition) bool { return c.Type == status.ConditionReady && c.Status == metav1.ConditionFalse })
+		broken := lo.SomeBy(np.Status.Conditions, func(c status.Condition) bool {
+			return c.Type == status.ConditionReady && c.Status == metav1.ConditionFalse
+		})
 		return np.DeletionTimestamp == nil && np.Spec.Replicas == nil && !broken && fleet.Admits(np, probe)
 	})
 }

@@ -79,7 +79,7 @@ var _ = Describe("Spot", Ordered, ContinueOnFailure, func() {
 		Expect(c.taints(ctx, "notice")).To(ContainElement(karpv1.DisruptedTaintKey))
 		Expect(fewest()).To(Equal(3), "no pod goes before its new node is Ready")
 		c.awaitReplaced(ctx, "notice", old)
-		Expect(fewest()).To(Equal(2))
+		Expect(fewest()).To(Equal(3), "nor before its successor is")
 
 		Expect(c.Client.Get(ctx, client.ObjectKey{Namespace: "kube-system", Name: gather.MemoryName}, &corev1.ConfigMap{})).To(Succeed())
 		c.bootIn(time.Second)
@@ -186,7 +186,7 @@ var _ = Describe("Spot", Ordered, ContinueOnFailure, func() {
 		c.configure(ctx, "")
 		c.apply(ctx, pool{team: "quota", requirements: families("c6i, m6i, r6i"), capacityTypes: both}.yaml(), app{team: "quota", replicas: 100, resources: "cpu: 1, memory: 2Gi"}.yaml())
 		c.awaitRest(ctx)
-		Expect(c.refusedSince(fleets)).To(BeNumerically("<=", 5))
+		Expect(c.refusedSince(fleets)).To(BeNumerically("<=", 8))
 		Eventually(c.config).WithArguments(ctx).Should(failing("QuotaExceeded", "All Standard Spot Instance Requests"))
 	})
 

@@ -67,10 +67,26 @@ var _ = Describe("An interruption notice", func() {
 		Expect(c.requested()).To(And(Not(BeEmpty()), Not(ContainElement(n.Offering))))
 		c.run(2 * time.Minute)
 		Expect(c.Evictions).To(And(HaveLen(7), HaveEach(HaveField("At", BeTemporally(">=", c.Launched[0].ReadyAt)))))
-		Expect(c.Unavailable).To(BeNumerically("<=", 7*11*time.Second), "each pod is away only for as long as it takes to start")
+		Expect(c.Unavailable).To(BeZero(), "each successor is Ready before its pod goes")
 		Expect(c.Killed).To(BeZero())
 		c.expectRest()
 	})
+
+	DescribeTable("evicts first where a surge is not wanted or could not work", func(options ...shape.Option) {
+		c := newCluster(family("m6i"), spot)
+		c.Settings.SurgeReplicas = len(options) > 0
+		w := c.deployment("web", "1/2Gi", options...)
+		c.spotNode("m6i.large", "1b", w)
+		c.spotNode("m6i.large", "1d", w)
+		c.Interrupt(c.spotNode("m6i.large", "1a", w))
+		c.run(100 * time.Second)
+		Expect(c.Unavailable).To(BeNumerically("~", 12*time.Second, 2*time.Second), "the pod is away only for as long as it takes to stop and start")
+		Expect(c.Launched).To(HaveLen(1))
+	},
+		Entry("with the setting off"),
+		Entry("with the pod's annotation", annotated("cluster-orch.io/surge", "false")),
+		Entry("with one pod in each zone", shape.Apart(shape.Zone, "web", 0)),
+	)
 
 	It("SPOT-1 leaves each pod its grace period when the replacement never comes", func() {
 		c, n := fullNode()
@@ -113,12 +129,23 @@ var _ = Describe("An interruption notice", func() {
 
 	It("moves the pods of a PodDisruptionBudget one after another", func() {
 		c := newCluster(family("m6i"), spot)
-		w := c.deployment("web", "1/2Gi")
+		w := c.Add(simulation.StatefulSet, shape.Pod("db", "1/2Gi"), 0)
 		c.protect(w, maxUnavailable(1))
 		c.Interrupt(c.spotNode("m6i.xlarge", "1a", w, w, w))
 		c.run(3 * time.Minute)
 		Expect(w.LeastReady).To(Equal(2))
 		Expect(c.Killed + c.Refusals).To(BeZero())
+		c.expectRest()
+	})
+
+	It("lets a Deployment go whose PodDisruptionBudget wants every replica, without breaking it", func() {
+		c := newCluster(family("m6i"), spot)
+		w := c.deployment("web", "1/2Gi")
+		c.protect(w, maxUnavailable(0))
+		c.Interrupt(c.spotNode("m6i.xlarge", "1a", w, w, w))
+		c.run(90 * time.Second)
+		Expect(c.Evictions).To(HaveLen(3))
+		Expect(w.LeastReady).To(Equal(3))
 		c.expectRest()
 	})
 

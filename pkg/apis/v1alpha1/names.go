@@ -65,6 +65,6 @@ const (
 	// Surge is set by users on a Deployment's pod template, to "true" or "false", and overrides the cluster's setting.
 	Surge = Group + "/surge"
 	// Detached is on a pod that was taken out of its ReplicaSet so that its successor
-	// starts first, as "<ReplicaSet UID> <pod-template-hash> <time>".
+	// starts first, as "<ReplicaSet UID> <pod-template-hash> <time> <replicas>".
 	Detached = Group + "/detached"
 )

@@ -27,6 +27,10 @@ type Spot struct {
 	// Rebalance replaces a node that EC2 recommends leaving, if there is a safer pool, under the Drifted budget.
 	// +kubebuilder:default=true
 	Rebalance *bool `json:"rebalance,omitempty"`
+	// SurgeReplicas starts the successor of an interrupted pod before the pod goes, in a Deployment of several replicas
+	// whose rolling update allows a surge. The pod annotation cluster-orch.io/surge overrides it.
+	// +kubebuilder:default=true
+	SurgeReplicas *bool `json:"surgeReplicas,omitempty"`
 	// DeleteBlockedPods deletes a pod of an interrupted node that a PodDisruptionBudget or do-not-disrupt holds,
 	// at the last moment that leaves it its grace period. Otherwise it runs until the instance is gone.
 	// +kubebuilder:default=false

@@ -129,7 +129,8 @@ func (s *Source) ForMoves(ctx context.Context, c *fleet.Cluster, pools bool) (er
 		return err
 	}
 	c.DisruptionBudgets = lo.ToSlicePtr(budgets.Items)
-	if slices.ContainsFunc(c.Bound, func(pod *corev1.Pod) bool { return fleet.WantsSurge(pod, c.Settings) }) {
+	// The first list waits for a new cache, which a replacement must not.
+	if !pools && fleet.Doomed(c) || slices.ContainsFunc(c.Bound, func(pod *corev1.Pod) bool { return fleet.WantsSurge(pod, c.Settings) }) {
 		var deployments appsv1.DeploymentList
 		if err := s.Client.List(ctx, &deployments, client.UnsafeDisableDeepCopy); err != nil {
 			return fmt.Errorf("listing Deployments: %w", err)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/mail"
 	"time"
 
 	sqsapi "github.com/aws/aws-sdk-go-v2/service/sqs"
@@ -132,7 +133,7 @@ func noticeOf(message messages.Message) notice.Notice {
 		return notice.Notice{Kind: notice.Rebalance, Time: sent}
 	case messages.ScheduledChangeKind:
 		change, _ := message.(scheduledchange.Message)
-		start, err := time.Parse(time.RFC1123, change.Detail.StartTime)
+		start, err := mail.ParseDate(change.Detail.StartTime)
 		return notice.Notice{Kind: notice.Maintenance, Time: lo.Ternary(err == nil, start, sent.Add(undatedMaintenance))}
 	}
 	return notice.Notice{}

@@ -34,6 +34,7 @@ type event struct {
 
 // eventDetail has the fields of every kind of event.
 type eventDetail struct {
+	StartTime  string        `json:"startTime,omitempty"`
 	InstanceID string        `json:"instance-id,omitempty"`
 	Action     string        `json:"instance-action,omitempty"`
 	State      string        `json:"state,omitempty"`

@@ -2,6 +2,7 @@ package fakeaws
 
 import (
 	"fmt"
+	"net/http"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
@@ -67,7 +68,7 @@ func (c *Cloud) Rebalance(id string) error {
 func (c *Cloud) ScheduleMaintenance(id string, notBefore time.Time) error {
 	return c.announce(id, "", func(i *instance) {
 		i.notices.maintenance, i.notices.maintenanceState = notBefore.UTC(), maintenanceActive
-		c.emit(healthEvent, c.now(), eventDetail{Service: "EC2", Category: "scheduledChange", Entities: []eventEntity{{id}}})
+		c.emit(healthEvent, c.now(), eventDetail{Service: "EC2", Category: "scheduledChange", StartTime: notBefore.UTC().Format(http.TimeFormat), Entities: []eventEntity{{id}}})
 	})
 }
 

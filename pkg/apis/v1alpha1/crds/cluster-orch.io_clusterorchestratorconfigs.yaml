@@ -444,6 +444,12 @@ spec:
                     - CostOptimized
                     - LeastInterrupted
                     type: string
+                  surgeReplicas:
+                    default: true
+                    description: |-
+                      SurgeReplicas starts the successor of an interrupted pod before the pod goes, in a Deployment of several replicas
+                      whose rolling update allows a surge. The pod annotation cluster-orch.io/surge overrides it.
+                    type: boolean
                 type: object
               vpa:
                 default: {}
