@@ -22,10 +22,20 @@ spec:
   nodePreferences:
     ttl: 336h # Never
     nodePoolLimits: {cpu: 1000, memory: 4000Gi} # unset
+    reverseFallbackInterval: 1h # unset
+  spot:
+    strategy: CostOptimized
+    maxPoolSharePercent: 25 # a third
+    minPoolsPerWorkload: 2
+    placementScores: false
+    rebalance: true
+    surgeReplicas: true
+    deleteBlockedPods: false
   replacementSchedule:
     windowType: Custom # Always
     appliesTo:
       consolidation: true
+      reverseFallback: true
       drift: false
       age: true # false
     windows:
