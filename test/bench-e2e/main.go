@@ -55,8 +55,8 @@ func main() {
 	flag.StringVar(&s.pools, "pool", filepath.Join(data, "workloads/pool-on-demand.yaml"), "manifests of NodePools, separated by commas, each run by itself; empty if the workload has them")
 	flag.StringVar(&s.catalog, "catalog", filepath.Join(data, "aws"), "folder of saved AWS replies; empty for the built-in catalogue")
 	flag.StringVar(&s.run, "run", "", "configurations to run, from cluster-orch, karpenter, karpenter-tuned and takeover (default: the first three);\n"+
-		"in a scenario, from cluster-orch, karpenter and, for reclaim, cluster-orch-unlimited (default: all)")
-	flag.StringVar(&s.scenarios, "scenario", "", "instead of a workload, run these spot scenarios: interruptions, reclaim, fallback or all")
+		"in a scenario, from cluster-orch, karpenter, cluster-orch-unlimited (reclaim) and karpenter-weighted (commitments) (default: all)")
+	flag.StringVar(&s.scenarios, "scenario", "", "instead of a workload, run these scenarios: interruptions, reclaim, fallback, commitments or all")
 	flag.StringVar(&s.dir, "dir", ".cache/bench-e2e", "folder for each configuration's logs and kubeconfig")
 	flag.StringVar(&s.bin, "bin", "bin", "folder of the autoscalers' programs")
 	flag.DurationVar(&s.bootTime, "boot-time", 45*time.Second, "time from an instance's launch until its node registers")

@@ -26,12 +26,13 @@ const (
 	ours      = "cluster-orch"
 	stock     = "karpenter"
 	unlimited = "cluster-orch-unlimited"
+	weighted  = "karpenter-weighted"
 )
 
 // phaseLimit bounds each wait in a scenario.
 const phaseLimit = 6 * time.Minute
 
-// scenario is a fault that each contender meets in a small cluster of its own.
+// scenario is a situation that each contender meets in a cluster of its own.
 type scenario struct {
 	name       string
 	contenders []string
@@ -42,6 +43,7 @@ var scenarios = []scenario{
 	{"interruptions", []string{ours, stock}, (*trial).interruptions},
 	{"reclaim", []string{ours, stock, unlimited}, (*trial).reclaim},
 	{"fallback", []string{ours, stock}, (*trial).fallback},
+	{"commitments", []string{ours, stock, weighted}, (*trial).commitments},
 }
 
 // trial is one contender in one scenario.
@@ -95,7 +97,7 @@ func (sc scenario) compare(ctx context.Context, s settings) error {
 	var running sync.WaitGroup
 	for i, contender := range sc.contenders {
 		t := &trial{contender: contender, run: run{settings: s, name: filepath.Join(sc.name, contender), workload: &workload{catalog: c}}}
-		t.launcher = lo.Ternary(contender == stock, sandbox.Karpenter, sandbox.ClusterOrch)
+		t.launcher = lo.Ternary(strings.HasPrefix(contender, stock), sandbox.Karpenter, sandbox.ClusterOrch)
 		trials[i] = t
 		running.Go(func() {
 			if err := t.try(ctx, sc); err != nil {

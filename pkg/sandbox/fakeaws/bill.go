@@ -1,11 +1,15 @@
 package fakeaws
 
-import "time"
+import (
+	"time"
+
+	"github.com/samber/lo"
+)
 
 // minimumCharge is what an instance is billed for, however soon it ends.
 const minimumCharge = time.Minute
 
-// Bill is what the account pays for instances and capacity reservations, in dollars.
+// Bill is what the account pays for instances, capacity reservations and commitments, in dollars.
 type Bill struct {
 	// HourlyCost is the rate at this moment.
 	HourlyCost float64 `json:"hourlyCost"`
@@ -13,6 +17,17 @@ type Bill struct {
 	TotalCost float64 `json:"totalCost"`
 	// Instances includes terminated ones, oldest first.
 	Instances []BillLine `json:"instances"`
+	// Commitments is nil if there is none.
+	Commitments *CommitmentBill `json:"commitments,omitempty"`
+}
+
+// CommitmentBill is how the commitments fare at this moment, in dollars an hour.
+type CommitmentBill struct {
+	// Owed is part of the bill's HourlyCost, and Used is the part of Owed that covers something.
+	Owed float64 `json:"owed"`
+	Used float64 `json:"used"`
+	// Uncovered is what is still paid at on-demand prices.
+	Uncovered float64 `json:"uncovered"`
 }
 
 // BillLine is one instance on a [Bill].
@@ -23,7 +38,7 @@ type BillLine struct {
 	State        string     `json:"state"`
 	LaunchedAt   time.Time  `json:"launchedAt"`
 	TerminatedAt *time.Time `json:"terminatedAt"`
-	// HourlyCost is zero once terminated, and in a capacity reservation.
+	// HourlyCost is zero once terminated, and in a capacity reservation. Commitments do not lower it.
 	HourlyCost float64 `json:"-"`
 }
 
@@ -56,7 +71,19 @@ func (c *Cloud) Bill() Bill {
 		bill.HourlyCost += r.meter.rate
 		bill.TotalCost += r.meter.total(now)
 	}
+	if len(c.commitments) > 0 {
+		c.addCommitments(&bill)
+	}
 	return bill
+}
+
+func (c *Cloud) addCommitments(bill *Bill) {
+	rate := c.settleNow()
+	bill.HourlyCost += rate.surplus()
+	bill.TotalCost += lo.SumBy(c.settleHours(c.commitments[0].start, c.now()), settlement.surplus)
+	bill.Commitments = &CommitmentBill{
+		Owed: rate.fees, Used: lo.SumBy(c.commitments, func(m *commitment) float64 { return rate.used[m] * m.HourlyCost }), Uncovered: rate.uncovered,
+	}
 }
 
 // waiveFirstHour makes a terminated spot instance free if it ran for less than an hour.

@@ -1,5 +1,5 @@
 // Package fakeaws is an AWS account in memory, served over the real wire
-// protocols of EC2, IAM, SSM, SQS, Pricing, EKS and the instance metadata service.
+// protocols of EC2, IAM, SSM, SQS, Pricing, EKS, STS, Savings Plans, Cost Explorer and the instance metadata service.
 //
 // A [Cloud] is an http.Handler; point AWS_ENDPOINT_URL at it. Its methods inject
 // faults and read what happened, and may be called at any time. It keeps a bill
@@ -81,6 +81,8 @@ type Cloud struct {
 	byID         map[string]*instance
 	running      map[Offering]int
 	reservations []*reservation
+	commitments  []*commitment
+	outsiders    []*outsider
 	replies      map[string]fleetReply // by client token
 	fleets       []Fleet
 	queue        []*message           // oldest first

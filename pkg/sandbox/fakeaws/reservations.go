@@ -2,6 +2,7 @@ package fakeaws
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
@@ -13,6 +14,7 @@ type reservation struct {
 	id    string
 	count int
 	meter meter
+	start time.Time
 }
 
 // Reserve makes a targeted capacity reservation and returns its id. Every slot
@@ -20,7 +22,7 @@ type reservation struct {
 func (c *Cloud) Reserve(instanceType, zone string, count int) (string, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	r := &reservation{Offering: Offering{instanceType, zone, Reserved}, id: c.newID("cr"), count: count}
+	r := &reservation{Offering: Offering{instanceType, zone, Reserved}, id: c.newID("cr"), count: count, start: c.now()}
 	if _, ok := c.price(r.Offering); !ok {
 		return "", fmt.Errorf("the catalogue has no %s in %s", instanceType, zone)
 	}

@@ -53,9 +53,13 @@ func (c *Cloud) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("X-Amzn-Requestid", "sandbox")
 	switch service := scope[3]; service {
 	case "ec2":
-		c.serveQuery(w, r, ec2Dialect, c.ec2Action)
+		c.serveQuery(w, r, ec2Dialect, func(action string, p *params) (any, error) { return c.ec2Action(action, p, inPayer(r)) })
 	case "iam":
 		c.serveQuery(w, r, iamDialect, c.iamAction)
+	case "sts":
+		c.serveQuery(w, r, iamDialect, c.stsAction)
+	case "savingsplans", "ce":
+		c.serveBilling(w, r)
 	case "ssm", "pricing", "sqs":
 		c.serveJSON(w, r)
 	case "eks":
@@ -101,7 +105,7 @@ func (c *Cloud) serveQuery(w http.ResponseWriter, r *http.Request, d dialect, ru
 	d.writeReply(w, action, reply)
 }
 
-func (c *Cloud) ec2Action(action string, p *params) (any, error) {
+func (c *Cloud) ec2Action(action string, p *params, payer bool) (any, error) {
 	switch action {
 	case "DescribeInstanceTypes":
 		return c.describeInstanceTypes(p)
@@ -117,6 +121,8 @@ func (c *Cloud) ec2Action(action string, p *params) (any, error) {
 		return c.describeImages(p)
 	case "DescribeCapacityReservations":
 		return c.describeReservations(p)
+	case "DescribeReservedInstances":
+		return c.describeReservedInstances(p, payer)
 	case "DescribeLaunchTemplates":
 		return c.describeLaunchTemplates(p)
 	case "CreateLaunchTemplate":

@@ -11,6 +11,8 @@ import (
 	"time"
 )
 
+const timeLayout = "2006-01-02T15:04:05.000Z"
+
 // dialect writes the SDK's output structs as one service's XML.
 type dialect struct {
 	// reply and failure wrap a body; reply is given the action too.
@@ -53,13 +55,14 @@ var ec2Elements = map[string]string{
 	"NetworkInterfaces":           "networkInterfaceSet",
 	"Reservation.Instances":       "instancesSet",
 	"Reservations":                "reservationSet",
-	"SecurityGroups":              "securityGroupInfo",
-	"SpotPlacementScores":         "spotPlacementScoreSet",
-	"SpotPriceHistory":            "spotPriceHistorySet",
-	"Subnets":                     "subnetSet",
-	"Tags":                        "tagSet",
-	"TerminatingInstances":        "instancesSet",
-	"Workloads":                   "workloadSet",
+	"DescribeReservedInstancesOutput.ReservedInstances": "reservedInstancesSet",
+	"SecurityGroups":       "securityGroupInfo",
+	"SpotPlacementScores":  "spotPlacementScoreSet",
+	"SpotPriceHistory":     "spotPriceHistorySet",
+	"Subnets":              "subnetSet",
+	"Tags":                 "tagSet",
+	"TerminatingInstances": "instancesSet",
+	"Workloads":            "workloadSet",
 }
 
 func (d dialect) writeReply(w http.ResponseWriter, action string, reply any) {
@@ -86,7 +89,7 @@ func (d dialect) write(b *bytes.Buffer, element string, v reflect.Value) {
 func (d dialect) content(b *bytes.Buffer, v reflect.Value) {
 	v = reflect.Indirect(v)
 	if t, ok := reflect.TypeAssert[time.Time](v); ok {
-		b.WriteString(t.UTC().Format("2006-01-02T15:04:05.000Z"))
+		b.WriteString(t.UTC().Format(timeLayout))
 		return
 	}
 	switch v.Kind() {
