@@ -60,7 +60,11 @@ func (l *launcher) Create(ctx context.Context, class *awsv1.EC2NodeClass, claim 
 	if err != nil {
 		return nil, err
 	}
-	launched, err := l.provider.Create(ctx, class, claim, tags, instanceTypes)
+	// The provider picks one subnet in each zone, by counts that may be stale.
+	open := new(*class)
+	state := l.fleets.ledger.At(l.fleets.clock.Now())
+	open.Status.Subnets = lo.Reject(class.Status.Subnets, func(s awsv1.Subnet, _ int) bool { return state.Full(s.ID) })
+	launched, err := l.provider.Create(ctx, open, claim, tags, instanceTypes)
 	if err != nil && !cloudprovider.IsInsufficientCapacityError(err) {
 		if _, none := l.worthAsking(class, claim, instanceTypes); none != nil {
 			return nil, cloudprovider.NewInsufficientCapacityError(err)

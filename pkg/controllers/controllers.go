@@ -47,7 +47,7 @@ func New(ctx context.Context, op *awsoperator.Operator, provider *cloudprovider.
 			queue = c
 		case *disruption.Controller:
 		case *interruption.Controller:
-			all = append(all, &spot.Queue{Client: op.GetClient(), SQS: sqs.NewFromConfig(op.Config), Reservations: op.CapacityReservationProvider})
+			all = append(all, &spot.Queue{Client: op.GetClient(), SQS: sqs.NewFromConfig(op.Config), Reservations: op.CapacityReservationProvider, Unavailable: op.UnavailableOfferingsCache})
 		default:
 			all = append(all, c)
 		}

@@ -17,7 +17,8 @@ type Changes struct {
 	Nodes    []Edit[*corev1.Node]
 	Create   []*scheduler.NodeClaim
 	Tolerate []Toleration
-	Pods     []Edit[*corev1.Pod]
+	// Pods holds up nothing either.
+	Pods []Edit[*corev1.Pod]
 	// Evict goes through the eviction API, which may refuse a pod without failing the rest or holding up what follows.
 	Evict []*corev1.Pod
 	// Stop deletes pods, with their grace periods, whatever their PodDisruptionBudgets allow.

@@ -3,6 +3,7 @@ package fleet
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -27,6 +28,9 @@ const (
 	// rollingTime is how long a window must stay open for a move whose sources drain in turn.
 	rollingTime = 30 * time.Minute
 )
+
+// ErrNotice, as the cause of its context's end, makes [Consolidate] give up and return it.
+var ErrNotice = errors.New("a notice came during the search")
 
 // Consolidation is what [Consolidate] decided.
 type Consolidation struct {
@@ -222,7 +226,11 @@ func (s *search) rearrange(ctx context.Context, due map[Reason]map[string][]plan
 	}
 	moves, stays, err := planner.Rearrange(s.in, rounds, planner.MoveRules{
 		Overlap: overlap, MinSaving: s.Settings.MinSaving, SpotToSpot: s.Settings.SpotToSpot, MinSpotSaving: s.Settings.MinSpotSaving,
+		Abort: func() bool { return errors.Is(context.Cause(ctx), ErrNotice) },
 	})
+	if errors.Is(context.Cause(ctx), ErrNotice) {
+		return ErrNotice
+	}
 	for _, move := range moves {
 		s.start(reasons[move.Round], move)
 	}

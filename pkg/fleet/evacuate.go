@@ -59,6 +59,7 @@ func Evacuate(ctx context.Context, c *Cluster) (Evacuation, error) {
 			mv.sources = append(mv.sources, m)
 		}
 		e.beginDraining(m)
+		maps.DeleteFunc(m.targets, func(_ *corev1.Pod, target *member) bool { return target.initialized() && !target.ready() })
 		homeless = append(homeless, lo.Filter(m.movable(), func(pod *corev1.Pod, _ int) bool { return hasOwner(pod) && m.targets[pod] == nil })...)
 	}
 	routes, err := v.rehouse(ctx, &e.Changes, homeless)
@@ -86,6 +87,8 @@ func (v *view) rehouse(ctx context.Context, c *Changes, pods []*corev1.Pod) (map
 	in.Pools = c.withoutBadAnnotations(in.Pools)
 	leaving := lo.Keyify(pods)
 	for i, m := range members {
+		// A node that has been starting for this long may never be Ready.
+		in.Nodes[i].Closed = in.Nodes[i].Closed || !m.initialized() && v.Now.Sub(m.claim.CreationTimestamp.Time) > WarningTime
 		if m.doomed {
 			in.Nodes[i].Pods = slices.DeleteFunc(in.Nodes[i].Pods, func(g planner.Group) bool { return lo.HasKey(leaving, g.Pod) })
 		}
@@ -122,6 +125,9 @@ func hasOwner(pod *corev1.Pod) bool { return ownerOf(pod) != "" }
 func (t *tender) reviewEvacuation(mv *move) {
 	for _, m := range slices.Clone(mv.sources) {
 		_, ridersBlocked := t.blockedRiders(m)
+		mayStop := func(pod *corev1.Pod) bool {
+			return m.hasSomewhere(pod) && podutils.IsDisruptable(pod, frozen{now: t.Now}, nil)
+		}
 		switch {
 		case !m.doomed:
 			t.abandon(m, "its notice was withdrawn", false)
@@ -130,7 +136,7 @@ func (t *tender) reviewEvacuation(mv *move) {
 			t.HandOver = append(t.HandOver, m.claim)
 			t.warn(m, "MoveFinished", "The deadline came before the node was empty")
 		// A StatefulSet makes a pod's successor only once it has stopped, and its room must be kept until then.
-		case !ridersBlocked && lo.EveryBy(m.riders(), m.hasSomewhere) &&
+		case !ridersBlocked && lo.EveryBy(m.riders(), mayStop) &&
 			!slices.ContainsFunc(m.pods, func(pod *corev1.Pod) bool { return AwaitsEviction(pod) || podutils.IsTerminating(pod) }):
 			t.finish(m)
 		default:
@@ -180,11 +186,20 @@ func (t *tender) urgent() bool {
 	})
 }
 
-// releaseSpares lets go of the evacuation's replacements that no doomed node can still need.
-// None is deleted, since the pods of a node that was lost may be waiting for it.
+// releaseSpares lets go of the evacuation's replacements that no doomed node can still need. A pod that stayed
+// to the end gets a successor only once Kubernetes has noticed, so an empty one waits for that. None is deleted.
 func (t *tender) releaseSpares(mv *move) {
+	if len(mv.replacements) == 0 {
+		return
+	}
+	lingering := slices.ContainsFunc(t.Bound, func(pod *corev1.Pod) bool {
+		m := t.byNode[pod.Spec.NodeName]
+		return (m == nil || m.doomed) && needsPlace(pod) && hasOwner(pod)
+	})
 	for _, n := range slices.Sorted(maps.Keys(mv.replacements)) {
-		if m := mv.replacements[n]; len(mv.sources) == 0 || !m.awaited && t.Now.Sub(m.claim.CreationTimestamp.Time) > 2*WarningTime {
+		m := mv.replacements[n]
+		age := t.Now.Sub(m.claim.CreationTimestamp.Time)
+		if len(mv.sources) == 0 && !lingering || !m.awaited && age > lo.Ternary(lingering && len(m.movable()) == 0, maintenanceLead, 0)+2*WarningTime {
 			t.annotate(m.claim, v1alpha1.Replaces, "")
 		}
 	}

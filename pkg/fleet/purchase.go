@@ -3,8 +3,10 @@ package fleet
 import (
 	"cmp"
 	"context"
+	"math/rand/v2"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
@@ -55,15 +57,14 @@ func (v *view) buy(ctx context.Context, c *Changes, in planner.Input, members []
 		return lo.Map(shares, func(s planner.Share, _ int) *corev1.Pod { return in.Groups[s.Group].Pod })
 	}
 	p := purchase{seats: map[*member][]*corev1.Pod{}, unplaced: map[*corev1.Pod]string{}}
-	var wantsSpot map[int]bool
-	if (blocked || shunned) && slices.ContainsFunc(plan.Claims, isOnDemand) {
-		wantsSpot = onSpot(ideal)
-	}
+	wantsSpot := sync.OnceValue(func() map[int]bool { return onSpot(ideal) })
 	flying := v.flying()
-	for i, claim := range plan.Claims {
+	for _, i := range v.leastSuspectFirst(plan.Claims) {
+		claim := plan.Claims[i]
 		lane := shortage.LaneOf(claim.NodePool, claim.Offering())
-		if doubt := v.Shortages.Doubts[lane]; doubt.Probing {
-			if (i >= preferred || isOnDemand(claim)) && v.Now.Before(doubt.NextTry) {
+		if doubt, suspicion := v.Shortages.Doubts[lane], v.suspicion(claim); suspicion > 0 {
+			// The pods of a doomed node cannot wait.
+			if suspicion > 1 && (i >= preferred || isOnDemand(claim)) && v.Now.Before(doubt.NextTry) && !slices.ContainsFunc(podsOf(claim.Pods), v.onDoomed) {
 				for _, pod := range podsOf(claim.Pods) {
 					p.unplaced[pod] = "EC2 keeps refusing launches with " + doubt.Code + ", so they are being spaced out"
 				}
@@ -78,7 +79,7 @@ func (v *view) buy(ctx context.Context, c *Changes, in planner.Input, members []
 		if i >= preferred {
 			order.Annotations[v1alpha1.LastResort] = "true"
 		}
-		if isOnDemand(claim) && slices.ContainsFunc(claim.Pods, func(s planner.Share) bool { return wantsSpot[s.Group] }) {
+		if (blocked || shunned) && isOnDemand(claim) && slices.ContainsFunc(claim.Pods, func(s planner.Share) bool { return wantsSpot()[s.Group] }) {
 			v.markFallback(c, order)
 		}
 		p.orders = append(p.orders, order)
@@ -91,6 +92,27 @@ func (v *view) buy(ctx context.Context, c *Changes, in planner.Input, members []
 		p.unplaced[in.Groups[u.Group].Pod] = strings.Join(lo.Compact(append([]string{u.Reason}, causes...)), "; ")
 	}
 	return p, nil
+}
+
+func (v *view) onDoomed(pod *corev1.Pod) bool { return lo.FromPtr(v.byNode[pod.Spec.NodeName]).doomed }
+
+// suspicion is zero unless the claim's lane is being probed.
+func (v *view) suspicion(c planner.Claim) int {
+	doubt := v.Shortages.Doubts[shortage.LaneOf(c.NodePool, c.Offering())]
+	if !doubt.Probing {
+		return 0
+	}
+	return doubt.Suspicion(c.InstanceType, lo.CoalesceSliceOrEmpty(c.Requirements.Get(corev1.LabelTopologyZone).Values(), []string{c.Zone}))
+}
+
+// leastSuspectFirst orders claims for the probe. Equals take turns, so that a pod that can never launch does not get every one.
+func (v *view) leastSuspectFirst(claims []planner.Claim) []int {
+	order := lo.Range(len(claims))
+	if suspicions := lo.Map(claims, func(c planner.Claim, _ int) int { return v.suspicion(c) }); lo.Sum(suspicions) > 0 {
+		rand.New(rand.NewPCG(uint64(v.Now.UnixNano()), 0)).Shuffle(len(order), func(i, j int) { order[i], order[j] = order[j], order[i] })
+		slices.SortStableFunc(order, func(a, b int) int { return suspicions[a] - suspicions[b] })
+	}
+	return order
 }
 
 func isOnDemand(c planner.Claim) bool { return c.CapacityType == karpv1.CapacityTypeOnDemand }

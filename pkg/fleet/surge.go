@@ -33,6 +33,10 @@ func saysSurge(pod *corev1.Pod, byDefault bool) bool {
 // It leaves out workloads that say, by their strategy or their volumes, that no extra copy may run.
 func (v *view) surging(pod *corev1.Pod) int32 {
 	m := v.byNode[pod.Spec.NodeName]
+	// A pod that stayed through a wave may be under a policy that guards its labels.
+	if m != nil && m.evacuating() && lo.HasKey(m.record.Refused, podKey(pod)) {
+		return 0
+	}
 	single, several := WantsSurge(pod, v.Settings), m != nil && m.doomed && saysSurge(pod, v.Settings.SurgeReplicas) && !hindersSuccessor(pod)
 	owner, hash := metav1.GetControllerOfNoCopy(pod), pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey]
 	if !single && !several || owner == nil || hash == "" || !isReady(pod) ||

@@ -58,7 +58,7 @@ func (t *tender) landed(mv *move) bool {
 func (t *tender) closeWave(m *member) {
 	r := m.record
 	stayed := lo.Intersect(r.Wave.Pods, lo.Map(m.movable(), func(pod *corev1.Pod, _ int) string { return podKey(pod) }))
-	r.Refused = lo.OmitBy(r.Refused, func(_ string, until time.Time) bool { return t.Now.After(until) })
+	r.Refused = lo.OmitBy(r.Refused, func(_ string, until time.Time) bool { return t.Now.After(until) && !m.doomed })
 	for _, key := range stayed {
 		r.Refused[key] = t.Now.Add(lo.Ternary(m.doomed, hurriedLanding, refusalWait)).UTC()
 	}

@@ -49,6 +49,8 @@ type MoveRules struct {
 	// SpotToSpot allows spot nodes to be replaced by others, for at least MinSpotSaving.
 	SpotToSpot    bool
 	MinSpotSaving float64
+	// Abort, if set, is asked between neighbourhoods. Once it is true the search ends, and its result is of no use.
+	Abort func() bool
 }
 
 // Move empties some nodes onto free room and new nodes.

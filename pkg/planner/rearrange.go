@@ -118,7 +118,7 @@ func (mv *mover) run() {
 	if !mv.round.Forced {
 		slices.SortStableFunc(queue, func(a, b Source) int { return cmp.Compare(mv.urge[b.Node], mv.urge[a.Node]) })
 	}
-	for len(queue) > 0 {
+	for len(queue) > 0 && (mv.rules.Abort == nil || !mv.rules.Abort()) {
 		if mv.round.Slots <= 0 {
 			for _, s := range queue {
 				mv.stay(s.Node, Stay{NoSlot, "the NodePool's disruption budget is taken by other moves"})

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/samber/lo"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 )
 
@@ -106,6 +107,9 @@ func (l *Ledger) Record(reply Reply, now time.Time) {
 		maps.DeleteFunc(l.blocks, func(_ Scope, e *entry) bool { return !now.Before(e.Until) && e.covers(*launched, reply.CapacityType) })
 	} else if code != "" {
 		r.fail(reply.Lane, code, smallest, soldOut, now, later)
+		// New slices, since those of earlier States are still being read.
+		r.Zones = lo.Union(r.Zones, lo.Map(refusals, func(o Outcome, _ int) string { return o.Zone }))
+		r.Families = lo.Union(r.Families, lo.Map(refusals, func(o Outcome, _ int) string { return familyOf(o.InstanceType) }))
 	}
 }
 

@@ -2,6 +2,7 @@ package shortage
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/samber/lo"
@@ -22,14 +23,25 @@ func LaneOf(nodePool string, o cost.Offering) Lane {
 
 // Doubt is what a lane's refusals suggest beyond their own scopes.
 type Doubt struct {
-	// Probing allows one launch at a time, until one succeeds.
+	// Probing allows one suspect launch at a time, until one succeeds.
 	Probing bool
 	// ShunFrom, unless zero, is the vCPUs from which the lane's offerings are only for pods with no other place.
 	ShunFrom int64
-	// NextTry, unless zero, is when such pods may try again, or any pod if the lane is on-demand.
+	// NextTry, unless zero, is when such pods, or any if the lane is on-demand, may try a fully suspect launch again.
 	NextTry time.Time
-	// Code is that of the last refusal.
-	Code string
+	// Code is that of the last refusal. Zones and Families are those of all since the last launch.
+	Code            string
+	Zones, Families []string
+}
+
+// Suspicion is how much a launch is like those that were refused: a point for its zones, and one for its family.
+func (d Doubt) Suspicion(instanceType string, zones []string) int {
+	return lo.Count([]bool{lo.Every(d.Zones, zones), slices.Contains(d.Families, familyOf(instanceType))}, true)
+}
+
+func familyOf(instanceType string) string {
+	family, _, _ := strings.Cut(instanceType, ".")
+	return family
 }
 
 // State is the shortages at one moment. The zero value has none.
@@ -60,6 +72,11 @@ func (s State) Blocker(subnets map[string][]string) func(o cost.Offering, cpus i
 			return b.covers(Outcome{InstanceType: o.InstanceType, CPUs: cpus}, o.CapacityType)
 		})
 	}
+}
+
+// Full reports whether a subnet is blocked.
+func (s State) Full(subnet string) bool {
+	return slices.ContainsFunc(s.Blocks, func(b Block) bool { return b.Subnet == subnet })
 }
 
 // Shuns reports whether an offering is presumed to be sold out, although EC2 has not refused it.

@@ -5,11 +5,13 @@ import (
 	"time"
 
 	"github.com/samber/lo"
-	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/cluster-orch/cluster-orch/pkg/fleet"
 	"github.com/cluster-orch/cluster-orch/pkg/notice"
 )
+
+// noticingTime runs from the loss of an instance until its node and pods are removed.
+const noticingTime = 45 * time.Second
 
 // Interrupt gives a running instance its two minutes' notice, and then takes it.
 func (s *Simulation) Interrupt(n *Node) {
@@ -55,15 +57,13 @@ func (s *Simulation) reclaim(n *Node) {
 		return
 	}
 	s.trace("EC2 takes %s", n.Name)
-	for _, p := range slices.Clone(n.pods) {
-		if p.workload.Kind == Bare && p.active() {
+	for _, p := range n.pods {
+		if p.readyAt = (time.Time{}); p.workload.Kind == Bare && p.active() {
 			p.workload.replicas--
 		}
 		s.Killed += lo.Ternary(p.workload.Kind == DaemonSet, 0, 1)
-		s.removePod(p)
 	}
-	s.deleteClaim(n)
 	n.TerminatedAt = s.now
-	s.setCondition(n, karpv1.ConditionTypeInstanceTerminating)
-	s.After(shutdownTime, func() { s.removeNode(n) })
+	s.stir()
+	s.After(noticingTime, func() { s.removeNode(n) })
 }

@@ -70,6 +70,21 @@ var _ = Describe("Fallback", func() {
 		c.until(3*time.Minute, c.AllReady)
 	})
 
+	DescribeTable("serves others while one pod can never launch", func(stuck, healthy shape.Option, soldOut func(cost.Offering) bool) {
+		c := newCluster(general)
+		c.SoldOut = soldOut
+		c.Scale(c.deployment("stuck", "4/8Gi", stuck), 1)
+		for k := range 2 {
+			c.run(3 * time.Minute)
+			w := c.deployment("web-"+string(rune('a'+k)), "1500m/2Gi", healthy)
+			c.Scale(w, 1)
+			c.until(70*time.Second, func() bool { return w.Ready() == 1 })
+		}
+	},
+		Entry("in its zone", shape.On(shape.Zone, "us-east-1a"), shape.On(shape.Zone, "us-east-1b"), func(o cost.Offering) bool { return o.Zone == "us-east-1a" }),
+		Entry("in its category", shape.On(shape.Category, "r"), shape.On(shape.Category, "c"), func(o cost.Offering) bool { return o.InstanceType[0] == 'r' }),
+	)
+
 	DescribeTable("FALL-4 makes no storm of retries", func(capacityTypes shape.Requirement) {
 		c := newCluster(family("g5"), capacityTypes)
 		c.addPool(shape.NodePool("cpu", family("m6i")))

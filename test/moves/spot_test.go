@@ -120,11 +120,32 @@ var _ = Describe("An interruption notice", func() {
 		})
 
 		It("leaves them alone by default, with room ready for their successors", func() {
-			c.run(2*time.Minute + 15*time.Second)
+			c.pool.Spec.Disruption.ConsolidateAfter = karpv1.MustParseNillableDuration("0s")
+			c.run(3 * time.Minute)
 			Expect(c.Evictions).To(BeEmpty())
 			Expect(c.Launched).To(HaveLen(1))
 			c.expectRest()
 		})
+	})
+
+	It("does not end a do-not-disrupt pod early that tolerates the taint", func() {
+		c := newCluster(family("m6i"), spot)
+		n := c.spotNode("m6i.large", "1a", c.deployment("pinned", "1/2Gi", doNotDisrupt, shape.Tolerating("")))
+		c.Interrupt(n)
+		c.run(119 * time.Second)
+		Expect(n.TerminatedAt).To(BeZero())
+	})
+
+	It("does not count on a node that has been starting for minutes", func() {
+		c := newCluster(only("m6i.2xlarge"), spot)
+		n := c.spotNode("m6i.2xlarge", "1a", c.deployment("web", "1/2Gi"))
+		c.Boot = func(*simulation.Node) simulation.Boot { return simulation.Boot{NeverRegisters: true} }
+		c.Scale(c.deployment("cache", "1/2Gi", shape.On(shape.Zone, "us-east-1b")), 1)
+		c.run(8 * time.Minute)
+		Expect(c.Launched).To(HaveLen(1))
+		c.Boot = nil
+		c.Interrupt(n)
+		c.until(time.Minute, c.evicting)
 	})
 
 	It("moves the pods of a PodDisruptionBudget one after another", func() {

@@ -71,8 +71,8 @@ func (w *Writer) Apply(ctx context.Context, c fleet.Changes) (result Result, err
 	}
 	if err := each(ctx, c.Pods, func(e fleet.Edit[*corev1.Pod]) error {
 		return w.patch(ctx, e.After, client.MergeFromWithOptions(e.Before, client.MergeFromWithOptimisticLock{}))
-	}); err != nil {
-		return result, fmt.Errorf("patching pods: %w", err)
+	}); err != nil && !errors.Is(err, ErrStale) {
+		log.FromContext(ctx).Error(err, "patching pods")
 	}
 	if err := each(ctx, c.Evict, func(pod *corev1.Pod) error { return w.evict(ctx, pod) }); err != nil {
 		log.FromContext(ctx).Error(err, "evicting pods")

@@ -4,6 +4,7 @@ package moves
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"github.com/awslabs/operatorpkg/reconciler"
@@ -23,6 +24,7 @@ import (
 	"github.com/cluster-orch/cluster-orch/pkg/controllers/gather"
 	"github.com/cluster-orch/cluster-orch/pkg/cost"
 	"github.com/cluster-orch/cluster-orch/pkg/fleet"
+	"github.com/cluster-orch/cluster-orch/pkg/notice"
 )
 
 const (
@@ -42,6 +44,8 @@ type Controller struct {
 
 	prices     cost.History
 	nextSearch time.Time
+	// abort ends the search under way.
+	abort atomic.Pointer[context.CancelCauseFunc]
 	// marked holds the provider IDs that Karpenter's cluster state was told are going.
 	marked map[string]bool
 	report reporter
@@ -57,6 +61,9 @@ func NewController(source *gather.Source, writer *apply.Writer) *Controller {
 func (c *Controller) Register(_ context.Context, m manager.Manager) error {
 	wake := handler.Funcs{UpdateFunc: func(_ context.Context, e event.UpdateEvent, q workqueue.TypedRateLimitingInterface[reconcile.Request]) {
 		if fleet.NoticeOn(e.ObjectNew).Supersedes(fleet.NoticeOn(e.ObjectOld)) {
+			if abort := c.abort.Load(); abort != nil && fleet.NoticeOn(e.ObjectNew).Kind == notice.Interruption {
+				(*abort)(fleet.ErrNotice)
+			}
 			q.AddAfter(reconcile.Request{}, noticeBatch)
 		}
 	}}
@@ -138,6 +145,9 @@ func (c *Controller) tend(ctx context.Context) (busy bool, err error) {
 }
 
 func (c *Controller) search(ctx context.Context) error {
+	abortable, abort := context.WithCancelCause(ctx)
+	defer abort(nil)
+	c.abort.Store(&abort)
 	cluster, err := c.nodes(ctx)
 	if err != nil || len(cluster.Claims) == 0 {
 		return err
@@ -147,12 +157,12 @@ func (c *Controller) search(ctx context.Context) error {
 	}
 	fleet.ObservePrices(c.prices, cluster)
 	cluster.Prices = c.prices
-	limited, cancel := context.WithTimeout(ctx, time.Minute)
+	limited, cancel := context.WithTimeout(abortable, time.Minute)
 	defer cancel()
 	start := c.source.Clock.Now()
 	found, err := fleet.Consolidate(limited, cluster)
 	if err != nil {
-		return err
+		return lo.Ternary(errors.Is(err, fleet.ErrNotice), nil, err)
 	}
 	took := c.source.Clock.Since(start)
 	searchSeconds.Observe(took.Seconds())

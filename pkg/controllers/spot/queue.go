@@ -7,9 +7,11 @@ import (
 	"net/mail"
 	"time"
 
+	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	sqsapi "github.com/aws/aws-sdk-go-v2/service/sqs"
 	sqstypes "github.com/aws/aws-sdk-go-v2/service/sqs/types"
 	awsv1 "github.com/aws/karpenter-provider-aws/pkg/apis/v1"
+	awscache "github.com/aws/karpenter-provider-aws/pkg/cache"
 	"github.com/aws/karpenter-provider-aws/pkg/controllers/interruption"
 	"github.com/aws/karpenter-provider-aws/pkg/controllers/interruption/messages"
 	"github.com/aws/karpenter-provider-aws/pkg/controllers/interruption/messages/scheduledchange"
@@ -26,6 +28,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/cluster-orch/cluster-orch/pkg/cost"
 	"github.com/cluster-orch/cluster-orch/pkg/fleet"
 	"github.com/cluster-orch/cluster-orch/pkg/notice"
 )
@@ -40,6 +43,8 @@ type Queue struct {
 	Client       client.Client
 	SQS          *sqsapi.Client
 	Reservations capacityreservation.Provider
+	// Unavailable is the provider's, which the claims of static NodePools are launched around.
+	Unavailable *awscache.UnavailableOfferings
 
 	queue sqs.Provider
 }
@@ -91,6 +96,9 @@ func (q *Queue) handle(ctx context.Context, message messages.Message) error {
 		}
 		if message.Kind() == messages.CapacityReservationInterruptionKind {
 			q.Reservations.MarkUnavailable(claim.Labels[awsv1.LabelCapacityReservationID])
+		}
+		if o := cost.OfferingOf(claim.Labels); message.Kind() == messages.SpotInterruptionKind && fleet.PlannedOffering(claim) == (cost.Offering{}) {
+			q.Unavailable.MarkUnavailable(ctx, ec2types.InstanceType(o.InstanceType), o.Zone, o.CapacityType, map[string]string{"reason": string(message.Kind())})
 		}
 		if kind := message.Kind(); kind == messages.InstanceStoppedKind || kind == messages.InstanceTerminatedKind {
 			err = q.Client.Delete(ctx, claim)

@@ -7,13 +7,14 @@ import (
 	"github.com/aws/karpenter-provider-aws/pkg/providers/instancestatus"
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/cluster-orch/cluster-orch/pkg/fleet"
 	"github.com/cluster-orch/cluster-orch/pkg/notice"
 )
 
 // Statuses hides from Karpenter the scheduled events that a notice already covers. It would drain
-// the node at once, with no replacement ready. Events that no notice has brought are still its own.
+// the node at once, with no replacement ready. Those of static NodePools, and those that no notice has brought, are still its own.
 type Statuses struct {
 	instancestatus.Provider
 	Client client.Reader
@@ -32,8 +33,9 @@ func (s Statuses) List(ctx context.Context) ([]instancestatus.HealthStatus, erro
 
 func (s Statuses) covered(ctx context.Context, instanceID string) bool {
 	claim, _ := claimOf(ctx, s.Client, instanceID)
-	node := &corev1.Node{}
-	if claim == nil || s.Client.Get(ctx, client.ObjectKey{Name: claim.Status.NodeName}, node) != nil {
+	node, pool := &corev1.Node{}, &karpv1.NodePool{}
+	if claim == nil || s.Client.Get(ctx, client.ObjectKey{Name: claim.Status.NodeName}, node) != nil ||
+		s.Client.Get(ctx, client.ObjectKey{Name: claim.Labels[karpv1.NodePoolLabelKey]}, pool) != nil || pool.Spec.Replicas != nil {
 		return false
 	}
 	return fleet.NoticeOn(claim).Kind == notice.Maintenance || fleet.NoticeOn(node).Kind == notice.Maintenance
