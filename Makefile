@@ -1,4 +1,6 @@
-PROGRAMS := bin/cluster-orch bin/cluster-orch-autoscaler bin/cluster-orch-interrupt-listener bin/karpenter
+PROGRAMS := bin/cluster-orch bin/cluster-orch-autoscaler bin/cluster-orch-interrupt-listener bin/cluster-orch-coexist bin/karpenter
+# The packages that differ with -tags coexist.
+TAGGED := ./cmd/cluster-orch-autoscaler ./pkg/operator
 LINTER := golangci-lint=2.12.2
 
 # Arguments for bench-e2e, such as ARGS="-skip-settle -run cluster-orch". ARGS=-h lists them.
@@ -11,6 +13,9 @@ build: $(PROGRAMS)
 
 bin/cluster-orch bin/cluster-orch-autoscaler bin/cluster-orch-interrupt-listener: bin/%: go
 	go build -buildvcs=false -o $@ ./cmd/$*
+
+bin/cluster-orch-coexist: go
+	go build -buildvcs=false -tags coexist -o $@ ./cmd/cluster-orch-autoscaler
 
 bin/karpenter: go
 	go build -buildvcs=false -o $@ github.com/aws/karpenter-provider-aws/cmd/controller
@@ -30,7 +35,7 @@ bench-e2e: control-plane bin/cluster-orch-autoscaler bin/karpenter
 	go run ./test/bench-e2e $(ARGS)
 
 lint: go
-	dir="$$(tools/conda-install lint $(LINTER))" && "$$dir/golangci-lint" run ./...
+	dir="$$(tools/conda-install lint $(LINTER))" && "$$dir/golangci-lint" run ./... && "$$dir/golangci-lint" run --build-tags coexist $(TAGGED)
 
 generate: go
 	go generate ./...

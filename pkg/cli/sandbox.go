@@ -37,7 +37,6 @@ func newSandboxCommand() *cobra.Command {
 
 func newSandboxUpCommand() *cobra.Command {
 	opts := sandbox.Options{AutoscalerEnv: map[string]string{}}
-	var catalogDir string
 	cmd := &cobra.Command{
 		Use:   "up --dir DIR",
 		Short: "Start a sandbox, write DIR/kubeconfig once it is ready, and run until interrupted",
@@ -45,9 +44,12 @@ func newSandboxUpCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ctx, stop := sandboxContext(cmd.Context())
 			defer stop()
-			var err error
-			if catalogDir != "" {
-				if opts.Catalog, err = catalog.Load(catalogDir); err != nil {
+			err := chooseMode(&opts, cmd.Flags().Changed("autoscaler"))
+			if err != nil {
+				return err
+			}
+			if opts.CatalogDir != "" {
+				if opts.Catalog, err = catalog.Load(opts.CatalogDir); err != nil {
 					return err
 				}
 			}
@@ -68,8 +70,9 @@ func newSandboxUpCommand() *cobra.Command {
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&opts.Dir, "dir", "", "folder for the kubeconfig and the logs")
-	flags.StringVar(&catalogDir, "catalog", "", "folder of saved AWS CLI replies (default: the built-in catalogue)")
+	flags.StringVar(&opts.CatalogDir, "catalog", "", "folder of saved AWS CLI replies (default: the built-in catalogue)")
 	flags.StringVar((*string)(&opts.Autoscaler), "autoscaler", string(sandbox.ClusterOrch), "cluster-orch, karpenter or none")
+	flags.StringVar((*string)(&opts.Mode), "mode", "", "full, or coexist for the add-ons beside stock Karpenter (default: full with cluster-orch, else no add-ons)")
 	flags.Func("env", "a `NAME=VALUE` for the autoscaler, such as FEATURE_GATES=NodeOverlay=true; may be repeated", func(text string) error {
 		name, value, ok := strings.Cut(text, "=")
 		if !ok || name == "" {
@@ -89,6 +92,19 @@ func newSandboxUpCommand() *cobra.Command {
 	flags.DurationVar(&opts.PodStopTime, "pod-stop-time", 0, "time from a pod's deletion until it is gone, at most its grace period")
 	cobra.CheckErr(cmd.MarkFlagRequired("dir"))
 	return cmd
+}
+
+// chooseMode fills in whichever of the mode and the autoscaler was not given.
+func chooseMode(opts *sandbox.Options, autoscalerGiven bool) error {
+	switch ours := opts.Autoscaler == sandbox.ClusterOrch; {
+	case opts.Mode == "" && ours:
+		opts.Mode = sandbox.Full
+	case opts.Mode == sandbox.Coexist && !autoscalerGiven:
+		opts.Autoscaler = sandbox.Karpenter
+	case opts.Mode == sandbox.Coexist && ours, opts.Mode == sandbox.Full && opts.Autoscaler == sandbox.Karpenter:
+		return fmt.Errorf("--mode %s does not go with --autoscaler %s; leave one out", opts.Mode, opts.Autoscaler)
+	}
+	return nil
 }
 
 // sandboxContext ends on a signal. It also silences the Kubernetes client

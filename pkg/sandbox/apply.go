@@ -20,12 +20,13 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
 	karpapis "sigs.k8s.io/karpenter/pkg/apis"
 
+	"github.com/cluster-orch/cluster-orch/pkg/apis/harness"
 	"github.com/cluster-orch/cluster-orch/pkg/apis/v1alpha1"
 )
 
 // definitions are the custom resources of every sandbox. Of two with one name
 // the first wins, so the provider's stricter copies come before the core's.
-var definitions = slices.Concat(awsapis.CRDs, karpapis.CRDs, v1alpha1.CRDs)
+var definitions = slices.Concat(awsapis.CRDs, karpapis.CRDs, v1alpha1.CRDs, harness.CRDs)
 
 const defaultNodeClass = `
 apiVersion: karpenter.k8s.aws/v1

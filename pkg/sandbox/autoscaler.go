@@ -42,21 +42,27 @@ func (a Autoscaler) command(binDir string) (process.Command, error) {
 	default:
 		return c, fmt.Errorf("there is no autoscaler %q; choose %s, %s or %s", a, ClusterOrch, Karpenter, None)
 	}
+	var err error
+	c.Path, err = findProgram(binDir, c.Path)
+	return c, err
+}
+
+func findProgram(binDir, name string) (string, error) {
 	if binDir == "" {
 		self, err := os.Executable()
 		if err != nil {
-			return c, err
+			return "", err
 		}
 		binDir = filepath.Dir(self)
 	}
-	var err error
-	if c.Path, err = filepath.Abs(filepath.Join(binDir, c.Path)); err != nil {
-		return c, err
+	path, err := filepath.Abs(filepath.Join(binDir, name))
+	if err != nil {
+		return "", err
 	}
-	if _, err := exec.LookPath(c.Path); err != nil {
-		return c, fmt.Errorf("there is no program %s; run `make build`", c.Path)
+	if _, err := exec.LookPath(path); err != nil {
+		return "", fmt.Errorf("there is no program %s; run `make build`", path)
 	}
-	return c, nil
+	return path, nil
 }
 
 // autoscalerRun is one start of an autoscaler.
@@ -83,7 +89,13 @@ func (s *Sandbox) StartAutoscaler(ctx context.Context, kind Autoscaler) error {
 	if err != nil {
 		return err
 	}
-	command.Env, command.Log, command.OnCrash = s.autoscalerEnv(ports[0], ports[1]), s.AutoscalerLog(), s.end
+	kubeconfig := s.plane.Kubeconfig
+	if kind == ClusterOrch {
+		if kubeconfig, err = s.KubeconfigOf(ctx, "autoscaler"); err != nil {
+			return err
+		}
+	}
+	command.Env, command.Log, command.OnCrash = s.AutoscalerEnv(kubeconfig, ports[0], ports[1]), s.AutoscalerLog(), s.end
 	command.Args = append(command.Args, s.opts.AutoscalerFlags...)
 	previous := s.leader(ctx)
 	p, err := process.Start(command)
@@ -113,7 +125,8 @@ func (s *Sandbox) StartAutoscaler(ctx context.Context, kind Autoscaler) error {
 	})
 }
 
-func (s *Sandbox) autoscalerEnv(metricsPort, healthPort int) []string {
+// AutoscalerEnv returns the environment that points an autoscaler at this sandbox.
+func (s *Sandbox) AutoscalerEnv(kubeconfig string, metricsPort, healthPort int) []string {
 	env := lo.Assign(map[string]string{
 		"AWS_ENDPOINT_URL":            s.AWSEndpoint,
 		"AWS_REGION":                  s.opts.Catalog.Region,
@@ -124,7 +137,7 @@ func (s *Sandbox) autoscalerEnv(metricsPort, healthPort int) []string {
 		"AWS_SHARED_CREDENTIALS_FILE": os.DevNull,
 		"CLUSTER_NAME":                ClusterName,
 		"INTERRUPTION_QUEUE":          lo.Ternary(s.opts.InterruptionQueue, fakeaws.QueueName, ""),
-		"KUBECONFIG":                  s.plane.Kubeconfig,
+		"KUBECONFIG":                  kubeconfig,
 		"LEADER_ELECTION_NAME":        leaseName,
 		"LEADER_ELECTION_NAMESPACE":   metav1.NamespaceSystem,
 		"DISABLE_LEADER_ELECTION":     strconv.FormatBool(s.opts.DisableLeaderElection),

@@ -49,6 +49,10 @@ type Options struct {
 	Dir string
 	// Catalog is what the fake AWS sells; nil means the built-in one.
 	Catalog *catalog.Catalog
+	// CatalogDir is the folder that Catalog was read from, if any. The operator prices with it too.
+	CatalogDir string
+	// Mode is how to run the add-ons; empty means not at all.
+	Mode Mode
 	// Autoscaler is the one to start with; empty means [None].
 	Autoscaler Autoscaler
 	// AutoscalerEnv is laid over the autoscaler's environment, for settings such as FEATURE_GATES.
@@ -90,6 +94,7 @@ type Sandbox struct {
 	cache     cache.Cache
 	kubelets  *kubelet.Kubelets
 	evictions evictions
+	addons    addons
 	metadata  metadataServers
 
 	mu         sync.Mutex
@@ -114,6 +119,11 @@ func Start(ctx context.Context, opts Options) (*Sandbox, error) {
 			return nil, err
 		}
 	}
+	if opts.Mode != "" {
+		if _, err := opts.Mode.path(opts.BinDir); err != nil {
+			return nil, err
+		}
+	}
 	s := &Sandbox{opts: opts, metadata: metadataServers{endpoints: map[string]string{}}}
 	s.life, s.end = context.WithCancelCause(context.WithoutCancel(ctx))
 	ctx, cancel := s.bound(ctx)
@@ -121,7 +131,7 @@ func Start(ctx context.Context, opts Options) (*Sandbox, error) {
 	for _, step := range []func(context.Context) error{
 		s.claimDir, s.startControlPlane, s.startKubelets, s.startAWS, s.install,
 		func(ctx context.Context) error { return s.StartAutoscaler(ctx, opts.Autoscaler) },
-		s.publish,
+		s.startAddons, s.publish,
 	} {
 		if err := step(ctx); err != nil {
 			s.Stop()

@@ -35,12 +35,9 @@ const path = "/pods"
 
 // +kubebuilder:rbac:groups="",resources=pods,verbs=list;watch;patch
 // +kubebuilder:rbac:groups="",resources=nodes,verbs=list;watch
-// +kubebuilder:rbac:groups="",resources=events,verbs=create;patch
 // +kubebuilder:rbac:groups=apps,resources=replicasets;statefulsets,verbs=list;watch
 // +kubebuilder:rbac:groups=batch,resources=jobs,verbs=list;watch
 // +kubebuilder:rbac:groups=karpenter.sh,resources=nodepools;nodeclaims,verbs=list;watch
-// +kubebuilder:rbac:groups=cluster-orch.io,resources=clusterorchestratorconfigs,verbs=list;watch
-// +kubebuilder:rbac:groups=cluster-orch.io,resources=clusterorchestratorconfigs/status,verbs=patch
 // +kubebuilder:rbac:groups=ccm.harness.io,resources=workloaddistributionrules,verbs=list;watch
 // +kubebuilder:rbac:groups=ccm.harness.io,resources=workloaddistributionrules/status,verbs=patch
 // +kubebuilder:rbac:groups=admissionregistration.k8s.io,resources=mutatingwebhookconfigurations,resourceNames=cluster-orch-distributor,verbs=get;update

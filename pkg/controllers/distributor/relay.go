@@ -13,7 +13,10 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
 	"k8s.io/apimachinery/pkg/util/uuid"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
 )
 
 const (
@@ -23,6 +26,10 @@ const (
 	// largestRequest is controller-runtime's limit too.
 	largestRequest = 7 << 20
 )
+
+var relayed = promauto.With(metrics.Registry).NewCounterVec(prometheus.CounterOpts{
+	Name: "cluster_orch_split_relayed_total", Help: "Requests passed to the leader, which answered or failed. A failed one is decided by this replica.",
+}, []string{"outcome"})
 
 // Identity is a replica's name in the lease, which tells the others where to find it. The address may be empty.
 func Identity(address string) string { return address + "_" + string(uuid.NewUUID()) }
@@ -81,7 +88,14 @@ func (r *relay) before(local http.Handler) http.Handler {
 				p.SetURL(&url.URL{Scheme: "https", Host: *leader})
 				p.Out.Header.Set(relayedHeader, "true")
 			},
-			ErrorHandler: func(http.ResponseWriter, *http.Request, error) { local.ServeHTTP(w, rewound(request.Context())) },
+			ModifyResponse: func(*http.Response) error {
+				relayed.WithLabelValues("answered").Inc()
+				return nil
+			},
+			ErrorHandler: func(http.ResponseWriter, *http.Request, error) {
+				relayed.WithLabelValues("failed").Inc()
+				local.ServeHTTP(w, rewound(request.Context()))
+			},
 		}).ServeHTTP(w, rewound(ctx))
 	})
 }

@@ -19,6 +19,10 @@ import (
 	"github.com/cluster-orch/cluster-orch/pkg/apis/v1alpha1"
 )
 
+// +kubebuilder:rbac:groups=cluster-orch.io,resources=clusterorchestratorconfigs,verbs=list;watch
+// +kubebuilder:rbac:groups=cluster-orch.io,resources=clusterorchestratorconfigs/status,verbs=patch
+// +kubebuilder:rbac:groups="",resources=events,verbs=create;patch
+
 // Loop is a pass and when to run it.
 type Loop struct {
 	Name string

@@ -49,23 +49,26 @@ type Controller struct {
 
 // Loop returns the loop to register.
 func (c *Controller) Loop() loop.Loop {
-	return loop.Loop{Name: "schedules", Pace: 5 * time.Second, Settings: []client.Object{&v1alpha1.ClusterSchedule{}}, Pass: func(ctx context.Context) error {
-		_, err := c.Pass(ctx)
-		return err
-	}}
+	return loop.Loop{Name: "schedules", Pace: 5 * time.Second, Settings: []client.Object{&v1alpha1.ClusterSchedule{}}, Pass: c.pass}
 }
 
-// Pass reports whether there was nothing left to do.
-func (c *Controller) Pass(ctx context.Context) (done bool, err error) {
+func (c *Controller) pass(ctx context.Context) error {
 	config, err := loop.Config(ctx, c.Client)
 	if err != nil {
-		return false, err
+		return err
 	}
+	decision, err := c.Follow(ctx, config.Spec.Paused())
+	return errors.Join(err, loop.Report(ctx, c.Client, config, v1alpha1.Condition(v1alpha1.ConditionSchedules, "Each ClusterSchedule has its own status",
+		config.Spec.Paused(), v1alpha1.When(err != nil, "Failing", fmt.Sprint(err)), v1alpha1.When(len(decision.Outcomes) == 0, "Off", "There is no ClusterSchedule"))))
+}
+
+// Follow makes one decision and applies it. If paused, that restores every workload.
+func (c *Controller) Follow(ctx context.Context, paused v1alpha1.Obstacle) (sleep.Decision, error) {
 	cluster, err := c.gather(ctx)
 	if err != nil {
-		return false, err
+		return sleep.Decision{}, err
 	}
-	cluster.Paused = config.Spec.Paused()
+	cluster.Paused = paused
 	decision := sleep.Decide(cluster)
 	c.slept = lo.CoalesceMapOrEmpty(c.slept)
 	maps.DeleteFunc(c.slept, func(uid types.UID, _ bool) bool { return !decision.Due[uid] })
@@ -77,8 +80,7 @@ func (c *Controller) Pass(ctx context.Context) (done bool, err error) {
 	for _, edit := range decision.Edits {
 		errs = append(errs, c.apply(ctx, edit))
 	}
-	return len(decision.Edits) == 0, errors.Join(append(errs, loop.Report(ctx, c.Client, config, v1alpha1.Condition(v1alpha1.ConditionSchedules,
-		"Each ClusterSchedule has its own status", cluster.Paused, v1alpha1.When(len(cluster.Schedules) == 0, "Off", "There is no ClusterSchedule"))))...)
+	return decision, errors.Join(errs...)
 }
 
 func (c *Controller) gather(ctx context.Context) (*sleep.Cluster, error) {

@@ -4,6 +4,7 @@ package controlplane
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -20,6 +21,17 @@ import (
 
 // ServiceCIDR is the range of Service addresses.
 const ServiceCIDR = "172.20.0.0/16"
+
+// AuditLog is the file, among the logs, that records the requests of service accounts.
+// Kubernetes' own controllers use none here.
+const AuditLog = "audit.log"
+
+const auditPolicy = `
+apiVersion: audit.k8s.io/v1
+kind: Policy
+omitStages: [RequestReceived]
+rules: [{level: Metadata, userGroups: ["system:serviceaccounts"]}]
+`
 
 // Options say where a control plane keeps its files.
 type Options struct {
@@ -89,7 +101,12 @@ func (c *ControlPlane) startAPI(ctx context.Context, programs Programs) error {
 		return err
 	}
 	c.Config.QPS = -1
+	audit := filepath.Join(c.opts.LogDir, AuditLog)
+	if err := errors.Join(os.WriteFile(file("audit.yaml"), []byte(auditPolicy), 0o600), os.WriteFile(audit, nil, 0o600)); err != nil {
+		return err
+	}
 	if err := c.run(programs.APIServer,
+		"--audit-policy-file="+file("audit.yaml"), "--audit-log-path="+audit,
 		"--etcd-servers="+etcd, "--bind-address=127.0.0.1", fmt.Sprint("--secure-port=", ports[2]),
 		"--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none",
 		"--tls-cert-file="+file("tls.crt"), "--tls-private-key-file="+file("tls.key"),

@@ -34,6 +34,7 @@ var programs = map[string]func() error{
 	"cluster-orch":                    builder("cluster-orch"),
 	"cluster-orch-autoscaler":         builder("cluster-orch-autoscaler"),
 	"cluster-orch-interrupt-listener": builder("cluster-orch-interrupt-listener"),
+	"cluster-orch-coexist":            builder("cluster-orch-coexist"),
 	"karpenter":                       builder("karpenter"),
 }
 
@@ -105,6 +106,9 @@ func Start(ctx context.Context, opts sandbox.Options) *sandbox.Sandbox {
 	NeedControlPlane()
 	log.SetLogger(ginkgo.GinkgoLogr)
 	Build(opts.Autoscaler)
+	if opts.Mode != "" {
+		Program(opts.Mode.Program())
+	}
 	if opts.Dir == "" {
 		opts.Dir = ginkgo.GinkgoT().TempDir()
 	}

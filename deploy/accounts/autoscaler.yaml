@@ -1,0 +1,17 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: ccm-cluster-orchestrator-autoscaler, namespace: kube-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: cluster-orch-autoscaler}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cluster-orch-autoscaler}
+subjects:
+  - {kind: ServiceAccount, name: ccm-cluster-orchestrator-autoscaler, namespace: kube-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: cluster-orch-autoscaler, namespace: kube-system}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: cluster-orch-autoscaler}
+subjects:
+  - {kind: ServiceAccount, name: ccm-cluster-orchestrator-autoscaler, namespace: kube-system}

@@ -1,0 +1,115 @@
+// Package operator holds the wiring of the in-cluster roles.
+package operator
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"net"
+	"os"
+	"time"
+
+	"github.com/samber/lo"
+	"go.uber.org/zap/zapcore"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/leaderelection/resourcelock"
+	"k8s.io/klog/v2"
+	controllerruntime "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/healthz"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/log/zap"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+	"sigs.k8s.io/karpenter/pkg/events"
+
+	"github.com/cluster-orch/cluster-orch/pkg/controllers/cleanup"
+	"github.com/cluster-orch/cluster-orch/pkg/controllers/distributor"
+)
+
+// addon holds the flags that every role but the autoscaler has.
+type addon struct {
+	*flag.FlagSet
+	namespace, metrics, health string
+}
+
+func newAddon(role string) *addon {
+	a := &addon{FlagSet: flag.NewFlagSet(role, flag.ExitOnError)}
+	a.StringVar(&a.namespace, "namespace", cmp.Or(os.Getenv("SYSTEM_NAMESPACE"), "kube-system"), "the namespace that Cluster Orchestrator runs in (SYSTEM_NAMESPACE)")
+	a.StringVar(&a.metrics, "metrics-address", ":8080", "where /metrics is served; 0 for nowhere")
+	a.StringVar(&a.health, "health-address", ":8081", "where /healthz and /readyz are served; 0 for nowhere")
+	return a
+}
+
+// connect parses the flags, starts the log, and finds the cluster by the pod's account or KUBECONFIG.
+func connect(flags *flag.FlagSet, args []string) (*rest.Config, error) {
+	if _ = flags.Parse(args); flags.NArg() > 0 { // a bad flag ends the process
+		return nil, fmt.Errorf("%s takes only flags, and %q is none", flags.Name(), flags.Arg(0))
+	}
+	logger := zap.New(zap.StacktraceLevel(zapcore.PanicLevel))
+	logger = logger.WithSink(calm{logger.GetSink()})
+	log.SetLogger(logger)
+	klog.SetLogger(logger)
+	return controllerruntime.GetConfig()
+}
+
+// manager leads under a lease of the role's name. address, if any, tells the other replicas where the leader is.
+func (a *addon) manager(config *rest.Config, name, address string, caches cache.Options) (manager.Manager, events.Recorder, error) {
+	lock, err := resourcelock.NewFromKubeconfig(resourcelock.LeasesResourceLock, a.namespace, name,
+		resourcelock.ResourceLockConfig{Identity: distributor.Identity(address)}, config, 10*time.Second)
+	if err != nil {
+		return nil, nil, err
+	}
+	m, err := manager.New(config, manager.Options{
+		LeaderElection: true, LeaderElectionID: name, LeaderElectionResourceLockInterface: lock, LeaderElectionReleaseOnCancel: true,
+		Cache: caches, Metrics: metricsserver.Options{BindAddress: a.metrics}, HealthProbeBindAddress: a.health,
+	})
+	if err != nil {
+		return nil, nil, err
+	}
+	recorder := events.NewRecorder(m.GetEventRecorderFor(name)) //nolint:staticcheck // Karpenter's recorder takes no other
+	return m, recorder, errors.Join(m.AddHealthzCheck("ping", healthz.Ping), m.AddReadyzCheck("ping", healthz.Ping))
+}
+
+// RunDistributor runs the distributor until the context ends.
+func RunDistributor(ctx context.Context, args []string) error {
+	a := newAddon("distributor")
+	address := a.String("webhook-address", ":9443", "where the webhook listens")
+	servicePort := a.Int("service-port", 443, "the port of the Service "+distributor.Name)
+	podIP := a.String("pod-ip", os.Getenv("POD_IP"), "where other replicas reach this one; without it, several replicas split a burst only roughly (POD_IP)")
+	config, err := connect(a.FlagSet, args)
+	if err != nil {
+		return err
+	}
+	_, port, err := net.SplitHostPort(*address)
+	if err != nil {
+		return fmt.Errorf("--webhook-address: %w", err)
+	}
+	m, recorder, err := a.manager(config, distributor.Name, lo.Ternary(*podIP == "", "", net.JoinHostPort(*podIP, port)), distributor.CacheOptions())
+	if err == nil {
+		err = distributor.Register(ctx, m, recorder, distributor.Options{Namespace: a.namespace, Address: *address, ServicePort: int32(*servicePort)})
+	}
+	if err != nil {
+		return err
+	}
+	return m.Start(ctx)
+}
+
+// RunCleanup restores what the add-ons have changed, and returns.
+func RunCleanup(ctx context.Context, args []string) error {
+	config, err := connect(flag.NewFlagSet("cleanup", flag.ExitOnError), args)
+	if err != nil {
+		return err
+	}
+	live, err := client.New(config, client.Options{})
+	if err == nil {
+		err = cleanup.Run(ctx, live)
+	}
+	if err == nil {
+		log.Log.Info("restored everything, and left the ClusterOrchestratorConfig disabled")
+	}
+	return err
+}
