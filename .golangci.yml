@@ -23,7 +23,7 @@ linters:
     #   sandbox, simulation
     #   controllers, dashboard
     #   cloudprovider
-    #   snapshot
+    #   snapshot, split, sleep, rightsize, workload
     #   fleet
     #   catalog, upstream
     #   planner
@@ -33,25 +33,25 @@ linters:
       rules:
         below-cli:
           list-mode: lax
-          files: ["**/pkg/{sandbox,simulation,controllers,dashboard,cloudprovider,snapshot,fleet,catalog,upstream,planner,cost,window,apis}/**", "!$test"]
+          files: ["**/pkg/{sandbox,simulation,controllers,dashboard,cloudprovider,snapshot,split,sleep,rightsize,workload,fleet,catalog,upstream,planner,cost,window,apis}/**", "!$test"]
           deny:
             - {pkg: github.com/cluster-orch/cluster-orch/pkg/cli, desc: it is in a higher layer}
             - {pkg: github.com/cluster-orch/cluster-orch/pkg/operator, desc: it is in a higher layer}
         below-sandbox:
           list-mode: lax
-          files: ["**/pkg/{controllers,dashboard,cloudprovider,snapshot,fleet,catalog,upstream,planner,cost,window,apis}/**", "!$test"]
+          files: ["**/pkg/{controllers,dashboard,cloudprovider,snapshot,split,sleep,rightsize,workload,fleet,catalog,upstream,planner,cost,window,apis}/**", "!$test"]
           deny:
             - {pkg: github.com/cluster-orch/cluster-orch/pkg/sandbox, desc: it is in a higher layer}
             - {pkg: github.com/cluster-orch/cluster-orch/pkg/simulation, desc: it is in a higher layer}
         below-controllers:
           list-mode: lax
-          files: ["**/pkg/{cloudprovider,snapshot,fleet,catalog,upstream,planner,cost,window,apis}/**", "!$test"]
+          files: ["**/pkg/{cloudprovider,snapshot,split,sleep,rightsize,workload,fleet,catalog,upstream,planner,cost,window,apis}/**", "!$test"]
           deny:
             - {pkg: github.com/cluster-orch/cluster-orch/pkg/controllers, desc: it is in a higher layer}
             - {pkg: github.com/cluster-orch/cluster-orch/pkg/dashboard, desc: it is in a higher layer}
         below-cloudprovider:
           list-mode: lax
-          files: ["**/pkg/{snapshot,fleet,catalog,upstream,planner,cost,window,apis}/**", "!$test"]
+          files: ["**/pkg/{snapshot,split,sleep,rightsize,workload,fleet,catalog,upstream,planner,cost,window,apis}/**", "!$test"]
           deny:
             - {pkg: github.com/cluster-orch/cluster-orch/pkg/cloudprovider, desc: it is in a higher layer}
         below-snapshot:
@@ -59,6 +59,10 @@ linters:
           files: ["**/pkg/{fleet,catalog,upstream,planner,cost,window,apis}/**", "!$test"]
           deny:
             - {pkg: github.com/cluster-orch/cluster-orch/pkg/snapshot, desc: it is in a higher layer}
+            - {pkg: github.com/cluster-orch/cluster-orch/pkg/split, desc: it is in a higher layer}
+            - {pkg: github.com/cluster-orch/cluster-orch/pkg/sleep, desc: it is in a higher layer}
+            - {pkg: github.com/cluster-orch/cluster-orch/pkg/rightsize, desc: it is in a higher layer}
+            - {pkg: github.com/cluster-orch/cluster-orch/pkg/workload, desc: it is in a higher layer}
         below-fleet:
           list-mode: lax
           files: ["**/pkg/{catalog,upstream,planner,cost,window,apis}/**", "!$test"]
