@@ -32,7 +32,7 @@ type planOptions struct {
 	kubeconfig, kubeContext           string
 	catalogDir, output, explain       string
 	compare                           bool
-	whatIf                            []string
+	whatIf, commitments               []string
 	ignorePreferences, relaxMinValues bool
 	movesTimeout                      time.Duration
 }
@@ -68,6 +68,7 @@ The exit status is 0 if every pod is placed, 1 for bad input and 2 if some pods 
 	flags.StringVar(&o.kubeconfig, "kubeconfig", "", "the kubeconfig to use; implies --cluster")
 	flags.StringVar(&o.kubeContext, "context", "", "the kubeconfig context to use; implies --cluster")
 	flags.StringVar(&o.catalogDir, "catalog", "", `a folder from "catalog save" (default: built-in us-east-1)`)
+	flags.StringArrayVar(&o.commitments, "commitments", nil, "Reserved Instances and Savings Plans, as a ClusterOrchestratorConfig or AWS CLI replies; a file or folder, may be repeated")
 	flags.StringVarP(&o.output, "output", "o", "table", "table, json or markdown")
 	flags.BoolVar(&o.compare, "compare", false, "also run Karpenter's scheduler, which takes minutes for tens of thousands of pods")
 	flags.StringVar(&o.explain, "explain", "", "say why a workload, given as [namespace/][Kind/]name, is where it is")
@@ -137,6 +138,11 @@ func (o *planOptions) read(ctx context.Context) (*snapshot.Snapshot, *catalog.Ca
 	objects, err := snapshot.Read(ctx, o.sources)
 	if err := errors.Join(err, loading.Wait()); err != nil {
 		return nil, nil, err
+	}
+	if len(o.commitments) > 0 {
+		if err := objects.ReadCommitments(ctx, prices, o.sources.Stdin, o.commitments...); err != nil {
+			return nil, nil, fmt.Errorf("--commitments: %w", err)
+		}
 	}
 	return objects, prices, nil
 }

@@ -20,6 +20,7 @@ import (
 
 	"github.com/cluster-orch/cluster-orch/pkg/cloudprovider"
 	"github.com/cluster-orch/cluster-orch/pkg/controllers/apply"
+	"github.com/cluster-orch/cluster-orch/pkg/controllers/commitments"
 	"github.com/cluster-orch/cluster-orch/pkg/controllers/config"
 	"github.com/cluster-orch/cluster-orch/pkg/controllers/gather"
 	"github.com/cluster-orch/cluster-orch/pkg/controllers/moves"
@@ -60,7 +61,7 @@ func New(ctx context.Context, op *awsoperator.Operator, provider *cloudprovider.
 	writer := func() *apply.Writer {
 		return &apply.Writer{Client: op.GetClient(), Live: op.GetAPIReader(), Recorder: op.EventRecorder, Provisioner: source.Provisioner}
 	}
-	return append(all, provider.SpotPrices, &spot.Advice{Source: source},
+	return append(all, provider.SpotPrices, &spot.Advice{Source: source}, commitments.NewController(source, op.Config),
 		provisioning.NewController(source, writer()), steering.NewController(source, writer()), moves.NewController(source, writer()), config.NewController(source))
 }
 

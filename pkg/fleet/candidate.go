@@ -65,6 +65,8 @@ func (v *view) obstacle(m *member, np *karpv1.NodePool, reason Reason) (why Stay
 	}
 	switch d, returns := np.Spec.Disruption, m.claim.CreationTimestamp.Add(v.Settings.ReturnAfter); {
 	case reason.forced(), empty && m.claim.Annotations[v1alpha1.Unused] != "":
+	case !empty && v.mayBeCovered(m):
+		return Stay{Reason: StaleCommitments, Message: "a commitment may pay for it, and the figures from AWS are missing or stale"}, true
 	case !empty && m.fallback() && returns.After(v.Now):
 		return Stay{Reason: Held, Message: "it is a fallback node, which may return to spot from " + returns.UTC().Format(time.RFC3339)}, true
 	case reason == ReverseFallback:

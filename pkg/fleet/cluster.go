@@ -59,6 +59,8 @@ type Cluster struct {
 	Shortages     shortage.State
 	Interruptions cost.Interruptions
 	Advice        cost.Advice
+	// Discovered adds to the commitments that the Settings declare.
+	Discovered Discovered
 
 	// The rest is needed only for moves. NodePools holds all of them, and Deployments those whose pods want a surge or are on a doomed node.
 	NodePools         []*karpv1.NodePool

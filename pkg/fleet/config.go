@@ -53,13 +53,15 @@ func SettingsOf(spec v1alpha1.ConfigSpec) (Settings, error) {
 
 	s.ReturnAfter = r.duration("nodePreferences.reverseFallbackInterval", spec.NodePreferences.ReverseFallbackInterval)
 	r.spot(&s, spec.Spot)
+	var undeclared error
+	s.Commitments, s.CommitmentShare, undeclared = DeclaredCommitments(spec.Commitments)
 
 	schedule, err := ScheduleOf(spec.ReplacementSchedule)
 	applies := spec.ReplacementSchedule.AppliesTo
 	s.ConsolidationWindow = lo.Ternary(lo.FromPtrOr(applies.Consolidation, true), schedule, window.Schedule{})
 	s.ReturnWindow = lo.Ternary(lo.FromPtrOr(applies.ReverseFallback, true), schedule, window.Schedule{})
 	s.DriftWindow, s.AgeWindow = lo.Ternary(applies.Drift, schedule, window.Schedule{}), lo.Ternary(applies.Age, schedule, window.Schedule{})
-	return s, errors.Join(append(r.errs, err)...)
+	return s, errors.Join(append(r.errs, err, undeclared)...)
 }
 
 // ScheduleOf converts a replacement schedule. With an error, the schedule is never open.

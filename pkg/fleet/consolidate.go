@@ -51,8 +51,9 @@ type Move struct {
 	Sources      []string
 	Replacements []planner.Claim
 	Pods         int
-	// Before and After are in dollars an hour.
+	// Before and After are in dollars an hour. They leave out what commitments pay, which for the sources is forfeit.
 	Before, After float64
+	forfeit       float64
 }
 
 func (m Move) String() string {
@@ -130,6 +131,7 @@ func Consolidate(ctx context.Context, c *Cluster) (Consolidation, error) {
 	}
 	s.removeEmpty(due[Empty])
 	err := s.rearrange(ctx, due)
+	s.explainCovered()
 	s.keepShortfalls()
 	return s.Consolidation, err
 }

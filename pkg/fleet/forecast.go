@@ -31,7 +31,7 @@ const (
 	NotReached = "NotReached"
 )
 
-// Outlook is where moves would take a cluster. Costs are in dollars an hour.
+// Outlook is where moves would take a cluster. Costs are in dollars an hour, with any commitments' fees and cover.
 type Outlook struct {
 	HourlyCost, ReachableHourlyCost float64
 	// Moves are in order, and a later one may empty a replacement of an earlier one.
@@ -68,6 +68,8 @@ func Forecast(ctx context.Context, today *Cluster, listPrices map[string]float64
 			o.Unpriced = append(o.Unpriced, m.name())
 		}
 	}
+	statement := Statement(&f.Cluster, Usage(&f.Cluster))
+	o.HourlyCost += statement.Fees - statement.Covered
 	o.ReachableHourlyCost = o.HourlyCost
 	var stays map[string]Stay
 	for n := 0; !o.Complete && n < maxSearches && (n == 0 || ctx.Err() == nil); n++ {
@@ -76,7 +78,7 @@ func Forecast(ctx context.Context, today *Cluster, listPrices map[string]float64
 			return Outlook{}, err
 		}
 		for _, move := range found.Moves {
-			move.Before = lo.SumBy(move.Sources, func(name string) float64 { return prices[name] })
+			move.Before = lo.SumBy(move.Sources, func(name string) float64 { return prices[name] }) - move.forfeit
 			for i, claim := range move.Replacements {
 				prices[f.launch(claim, fmt.Sprintf("%s/%d", move.ID, i))] = claim.HourlyCost
 			}

@@ -47,7 +47,7 @@ func (v *view) input(pods []*corev1.Pod) (in planner.Input, members []*member) {
 func (v *view) inputAsIs(pods []*corev1.Pod) (in planner.Input, members []*member) {
 	in = planner.Input{
 		Groups: v.groups(pods), Daemons: v.Daemons, Namespaces: v.Namespaces, Premiums: v.riskPremiums(), Diversity: v.Settings.Diversity,
-		IgnorePreferences: v.IgnorePreferences, RelaxMinValues: v.RelaxMinValues,
+		IgnorePreferences: v.IgnorePreferences, RelaxMinValues: v.RelaxMinValues, Commitments: v.commitments(),
 	}
 	for _, pool := range v.Pools {
 		pool.NodePool = v.Settings.effective(pool.NodePool)
@@ -88,6 +88,7 @@ func (v *view) stopping(m *member) []planner.Group {
 // plannerNode describes a member as it will be once it has started.
 func (v *view) plannerNode(m *member) planner.Node {
 	n := planner.Node{Name: m.name(), Pods: append(v.groups(m.staying()), v.stopping(m)...), Taints: m.lastingTaints(), AttachLimits: v.AttachLimits[m.name()]}
+	n.Leaving = m.doomed || m.move != nil
 	if m.node != nil {
 		n.Labels, n.Capacity, n.Allocatable = m.node.Labels, m.node.Status.Capacity, m.node.Status.Allocatable
 		n.Closed = (m.node.Spec.Unschedulable && !m.cordonedByUs()) || hasTaint(m.node, karpv1.DisruptedTaintKey)

@@ -79,7 +79,7 @@ func (v *view) buy(ctx context.Context, c *Changes, in planner.Input, members []
 		if i >= preferred {
 			order.Annotations[v1alpha1.LastResort] = "true"
 		}
-		if (blocked || shunned) && isOnDemand(claim) && slices.ContainsFunc(claim.Pods, func(s planner.Share) bool { return wantsSpot()[s.Group] }) {
+		if (blocked || shunned) && isOnDemand(claim) && !claim.Committed && slices.ContainsFunc(claim.Pods, func(s planner.Share) bool { return wantsSpot()[s.Group] }) {
 			v.markFallback(c, order)
 		}
 		p.orders = append(p.orders, order)

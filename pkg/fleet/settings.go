@@ -7,6 +7,7 @@ import (
 	"github.com/samber/lo"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/cluster-orch/cluster-orch/pkg/cost"
 	"github.com/cluster-orch/cluster-orch/pkg/planner"
 	"github.com/cluster-orch/cluster-orch/pkg/window"
 )
@@ -43,13 +44,17 @@ type Settings struct {
 	// ReturnAfter is how long a fallback node stays before it returns to spot. With zero, that is left to consolidation.
 	ReturnAfter time.Duration
 
+	// Commitments are the declared ones. CommitmentShare is the largest fraction of any that the cluster counts on.
+	Commitments     []cost.Commitment
+	CommitmentShare float64
+
 	// When moves of each kind may start.
 	ConsolidationWindow, DriftWindow, AgeWindow, ReturnWindow window.Schedule
 }
 
 // DefaultSettings apply where there is no ClusterOrchestratorConfig.
 func DefaultSettings() Settings {
-	return Settings{MinSaving: 0.03, MinSpotSaving: 0.15, SpotToSpot: true, EvictionCost: 0.01, Diversity: planner.DefaultDiversity(), RiskWeight: 1, Rebalance: true, SurgeReplicas: true}
+	return Settings{MinSaving: 0.03, MinSpotSaving: 0.15, SpotToSpot: true, EvictionCost: 0.01, Diversity: planner.DefaultDiversity(), RiskWeight: 1, CommitmentShare: 1, Rebalance: true, SurgeReplicas: true}
 }
 
 // effective returns a copy of the NodePool with the cluster-wide settings laid over it.

@@ -20,7 +20,7 @@ func (s *search) start(reason Reason, planned planner.Move) {
 	sources := lo.Map(planned.Sources, func(node, _ int) *member { return s.members[node] })
 	move := Move{
 		ID: sources[0].claim.Name + "." + strconv.FormatInt(s.Now.Unix(), 36), NodePool: sources[0].pool(), Reason: reason,
-		Replacements: planned.Claims, After: planned.HourlyCost,
+		Replacements: planned.Claims, Before: -planned.Forfeit, After: planned.HourlyCost - planned.Covered, forfeit: planned.Forfeit,
 	}
 	routes := map[*corev1.Pod]string{}
 	route := func(shares []planner.Share, target string) {
@@ -63,7 +63,7 @@ func (s *search) start(reason Reason, planned planner.Move) {
 		if reason == Rebalanced {
 			created.Annotations[v1alpha1.Rebalanced] = "true"
 		}
-		if isOnDemand(claim) && slices.ContainsFunc(sources, func(m *member) bool {
+		if isOnDemand(claim) && !claim.Committed && slices.ContainsFunc(sources, func(m *member) bool {
 			return m.fallback() || s.short && m.offering().CapacityType == karpv1.CapacityTypeSpot
 		}) {
 			s.markFallback(&s.Changes, created)

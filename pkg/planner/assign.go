@@ -6,6 +6,7 @@ import (
 
 	"github.com/samber/lo"
 
+	"github.com/cluster-orch/cluster-orch/pkg/cost"
 	"github.com/cluster-orch/cluster-orch/pkg/planner/internal/pack"
 )
 
@@ -30,6 +31,10 @@ type attempt struct {
 	waiting map[*class][]Share
 	// overdrawn is set if the stand-ins that minValues needs could pass a NodePool's limit.
 	overdrawn bool
+	// credit is what commitments take off the new nodes' price, and forfeit what they took off that of the vacated ones.
+	credit, forfeit float64
+	// idle is the commitments before the new nodes. See markCovered.
+	idle *cost.Statement
 }
 
 // seat is pods on one of the input's nodes.

@@ -6,6 +6,7 @@ import (
 	"github.com/samber/lo"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/cluster-orch/cluster-orch/pkg/cost"
 	"github.com/cluster-orch/cluster-orch/pkg/planner/internal/pack"
 )
 
@@ -17,6 +18,13 @@ type bought struct {
 	offering int
 	contents []content
 	load     pack.Vector
+	// covered is the fraction of it that idle commitments pay for, out of rooms.
+	covered float64
+	rooms   []cost.Room
+}
+
+func (n bought) lots() []*lot {
+	return lo.Map(n.contents, func(c content, _ int) *lot { return c.lot })
 }
 
 // content is some units of a lot on a node.
@@ -31,7 +39,7 @@ func (a *attempt) buy(work int) {
 	for {
 		p, members := a.problem()
 		if len(p.Items) == 0 {
-			return
+			break
 		}
 		p.Work, p.Offers, p.Quotas = work, a.offers(), slices.Clone(a.quotaLeft)
 		for site := range a.holes.Between(0, a.siteCount()) {
@@ -42,12 +50,19 @@ func (a *attempt) buy(work int) {
 				p.Offers[site].Pool = a.poolOf[site]
 			}
 		}
+		if a.ledger != nil {
+			a.prepay(p, a.settle(a.nodes))
+		}
 		if a.diverse {
 			p.Diversity = a.limits()
 		}
 		for _, n := range pack.Solve(p) {
 			a.record(n, members)
 		}
+	}
+	if a.ledger != nil && len(a.nodes) > 0 {
+		a.useRemainders()
+		a.credit = a.covered(a.nodes) - a.covered(nil)
 	}
 }
 
@@ -189,11 +204,16 @@ func (a *attempt) record(n pack.Node, members [][]*lot) {
 		}
 		return
 	}
-	for _, u := range a.offerings[n.Offer].uses {
-		a.quotaLeft[u.Quota] -= u.PerNode + u.PerPod*node.load[0]
-	}
-	a.addCPUs(n.Offer, vCPUs(a.offerings[n.Offer].it.Capacity))
+	a.charge(node, 1)
 	a.nodes = append(a.nodes, node)
+}
+
+// charge books a node against the quotas and its spot pool, or with -1 takes that back.
+func (a *attempt) charge(n bought, sign int64) {
+	for _, u := range a.offerings[n.offering].uses {
+		a.quotaLeft[u.Quota] -= sign * (u.PerNode + u.PerPod*n.load[0])
+	}
+	a.addCPUs(n.offering, sign*vCPUs(a.offerings[n.offering].it.Capacity))
 }
 
 // floor is the least that the bought nodes' pods could cost, on any offering that one of them is allowed.

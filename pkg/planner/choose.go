@@ -27,7 +27,7 @@ func (mv *mover) choose(near []Source) (best option) {
 			o = mv.try(sources, 0)
 			// A closer look can only pack the new nodes better, so it is worth taking only if a perfect packing would win.
 			if o.attempt != nil && len(o.attempt.nodes) > 0 && o.against.Reason != NoPlace && !mv.round.Forced {
-				if hope := (option{sources, o.attempt, judge(o.attempt, o.attempt.fluidCost(), sources, mv.round, mv.rules)}); hope.beats(best) {
+				if hope := (option{sources, o.attempt, judge(o.attempt, o.attempt.hopedCost(), sources, mv.round, mv.rules)}); hope.beats(best) {
 					if closer := mv.try(sources, closerLook); closer.attempt != nil && closer.against.Reason != NoPlace && closer.gain > o.gain {
 						o = closer
 					}
@@ -81,6 +81,15 @@ func (mv *mover) choose(near []Source) (best option) {
 	return best
 }
 
+// hopedCost is what a perfect packing of the new nodes would cost. Where commitments pay for
+// some, the relaxation says little, and a closer look is taken to save a tenth of it at most.
+func (a *attempt) hopedCost() float64 {
+	if a.credit > 0 {
+		return max(0, a.cost()-a.fluidCost()/10)
+	}
+	return a.fluidCost()
+}
+
 // try plans the sources' pods onto the other nodes and new ones. With no work it takes a quick look.
 func (mv *mover) try(sources []Source, work int) option {
 	o := mv.tryWith(sources, work, false)
@@ -111,6 +120,7 @@ func (mv *mover) tryWith(sources []Source, work int, diverse bool) option {
 		}
 	}
 	o.attempt = s.place(demand, s.nodeSites(mv.holes(s, demand)), work)
+	o.attempt.forfeit = mv.covered(nil) - s.covered(nil)
 	if missing := o.attempt.missing(); len(missing) > 0 {
 		pod := missing[0].class.Pod
 		o.against = Stay{NoPlace, fmt.Sprintf("pod %s/%s has no other place", pod.Namespace, pod.Name)}

@@ -34,6 +34,9 @@ func (a *attempt) claim(n bought, labels map[int]map[string]string, crowd *crowd
 		Labels: labels[n.offering], Taints: o.pool.NodePool.Spec.Template.Spec.Taints, Requests: a.list(requests), Allocatable: o.allocatable,
 	}
 	barred := crowd.bars(n)
+	if c.Committed = n.covered > 0; c.Committed {
+		barred, c.MaxPrice = a.losesCover(n), o.source.Price
+	}
 	machines, zones, v := a.alternatives(n, o.pool.policy.Hourly(c.MaxPrice), barred)
 	if o.capacityType == karpv1.CapacityTypeSpot {
 		var standIns []int
@@ -84,9 +87,9 @@ const zoneIDLabel = "topology.k8s.aws/zone-id"
 // pick any of the machines in any of the zones, so each pair must hold the pods.
 func (a *attempt) alternatives(n bought, dearest float64, barred func(offering int) bool) ([]*machine, []string, *variety) {
 	planned := &a.offerings[n.offering]
-	lots := lo.Map(n.contents, func(c content, _ int) *lot { return c.lot })
+	lots := n.lots()
 	stage, _ := lo.Find(a.stages, func(s stage) bool { return n.offering < s.end })
-	end := n.offering + sort.Search(stage.end-n.offering, func(i int) bool { return a.offerings[n.offering+i].price > dearest })
+	end := n.offering + sort.Search(stage.end-n.offering, func(i int) bool { return a.offerings[n.offering+i].price > dearest+1e-12 })
 	v := newVariety(planned.pool)
 	v.add(planned.machine)
 	machines, zones := []*machine{planned.machine}, []string{planned.zone}
@@ -124,12 +127,17 @@ func (a *attempt) alternatives(n bought, dearest float64, barred func(offering i
 		}
 	}
 	if v.lacking() >= 0 {
-		for i := range a.standIns(n.offering, lots, n.load, 0, len(a.offerings)) {
+		others := slices.Collect(a.standIns(n.offering, lots, n.load, 0, len(a.offerings)))
+		if n.covered > 0 { // EC2 would pick a cheaper type, so those come last
+			dearer, cheaper := lo.FilterReject(others, func(i, _ int) bool { return a.offerings[i].price > planned.price })
+			others = append(dearer, cheaper...)
+		}
+		for _, i := range others {
 			o := &a.offerings[i]
 			if v.lacking() < 0 {
 				break
 			}
-			if !slices.Contains(zones, o.zone) && !v.types[o.machine] && !slices.ContainsFunc(machines, func(mach *machine) bool { return unsuitable(mach, o.zone) }) {
+			if n.covered == 0 && !slices.Contains(zones, o.zone) && !v.types[o.machine] && !slices.ContainsFunc(machines, func(mach *machine) bool { return unsuitable(mach, o.zone) }) {
 				zones = append(zones, o.zone)
 			}
 			if fresh(o) && v.add(o.machine) {
@@ -183,8 +191,12 @@ func (a *attempt) affordable(planned, other *offering, extra map[int]int64) bool
 func (a *attempt) reason(n bought, requests pack.Vector, others int) string {
 	o := &a.offerings[n.offering]
 	percent := func(d int) int64 { return 100 * requests[d] / max(o.empty[d], 1) }
-	return fmt.Sprintf("%s (%s, %s) at $%.4f/h is the cheapest fit for its %d pod(s), which with DaemonSets request %d%% of its CPU and %d%% of its memory; %d other type(s) may stand in",
-		o.it.Name, o.capacityType, o.zone, o.hourly(), n.load[0], percent(cpuIndex), percent(cpuIndex+1), others)
+	var paid string
+	if n.covered > 0 {
+		paid = fmt.Sprintf(", %.0f%% of it paid by %s,", 100*n.covered, n.rooms[0].Scope)
+	}
+	return fmt.Sprintf("%s (%s, %s) at $%.4f/h%s is the cheapest fit for its %d pod(s), which with DaemonSets request %d%% of its CPU and %d%% of its memory; %d other type(s) may stand in",
+		o.it.Name, o.capacityType, o.zone, o.hourly(), paid, n.load[0], percent(cpuIndex), percent(cpuIndex+1), others)
 }
 
 // AsNode returns the claim as an unlaunched node, to plan around it. groups are

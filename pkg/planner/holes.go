@@ -69,6 +69,9 @@ func (m *model) narrow() {
 			add(t.counted, &pack.Spread{Domain: t.column.domain})
 		}
 	}
+	if m.ledger != nil {
+		m.prepay(p, m.ledger.Settle(nil))
+	}
 	m.useful = pack.NewSet(m.siteCount())
 	copy(m.useful, pack.Useful(p, 1))
 	if m.limited {

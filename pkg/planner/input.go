@@ -30,6 +30,8 @@ type Input struct {
 	// Premiums makes offerings count as dearer than they are, in dollars an hour,
 	// for a risk that their price does not show. Reported costs leave them out.
 	Premiums map[cost.Offering]float64
+	// Commitments are those in force. The Nodes use them first, and new on-demand nodes what is left.
+	Commitments []cost.Commitment
 	// Diversity spreads spot nodes over pools.
 	Diversity Diversity
 
@@ -93,6 +95,8 @@ type Node struct {
 	AttachLimits map[string]int
 	// Closed nodes take no more pods, but their pods count for spread and affinity.
 	Closed bool
+	// Leaving nodes are about to go, so the commitments that they use count as idle.
+	Leaving bool
 	// Starting nodes may not have all their labels yet.
 	Starting bool
 	// Unlaunched nodes have no instance yet, so the free addresses and the

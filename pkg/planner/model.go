@@ -43,6 +43,7 @@ type model struct {
 
 	sites
 	spotPools
+	commitments
 }
 
 // tenancy is some pods of one class on a node.
@@ -69,6 +70,7 @@ func compile(in *Input, moving bool) (*model, error) {
 	m.indexSites()
 	m.subtractDaemons()
 	m.setQuotas()
+	m.readCommitments()
 	m.numberSpotPools()
 	m.buildTallies()
 	return m, nil

@@ -15,7 +15,7 @@ const MaxSources = 12
 type Source struct {
 	// Node indexes Input.Nodes.
 	Node int
-	// HourlyCost is what removing the node saves.
+	// HourlyCost is what removing the node saves, commitments aside.
 	HourlyCost float64
 	// Disruption is what evicting its pods costs, in dollars.
 	Disruption float64
@@ -61,8 +61,8 @@ type Move struct {
 	// Groups holds the pods that move. The Plan's shares refer to it, and nothing in it is unplaced.
 	Groups []Group
 	Plan
-	// Before is what the sources cost, in dollars an hour.
-	Before float64
+	// Before is what the sources cost, in dollars an hour, and Forfeit the part of that which commitments take off the bill.
+	Before, Forfeit float64
 }
 
 // Stay is why a source is in no move.
@@ -97,12 +97,14 @@ func (m *model) isSpot(s Source) bool {
 
 // judge weighs emptying the sources against the attempt's new nodes, which cost after.
 func judge(a *attempt, after float64, sources []Source, round Round, rules MoveRules) verdict {
-	before := lo.SumBy(sources, func(s Source) float64 { return s.HourlyCost })
+	list := lo.SumBy(sources, func(s Source) float64 { return s.HourlyCost })
+	before := list - a.forfeit
 	saving := before - after
 	// Each source's part of the saving lasts as long as that source's horizon.
-	horizon := lo.SumBy(sources, func(s Source) float64 { return s.Horizon.Hours() * s.HourlyCost }) / max(before, 1e-12)
+	horizon := lo.SumBy(sources, func(s Source) float64 { return s.Horizon.Hours() * s.HourlyCost }) / max(list, 1e-12)
 	turns := (len(sources) + round.Slots - 1) / max(round.Slots, 1)
-	costs := after*rules.Overlap.Hours()*float64(1+turns)/2 + lo.SumBy(sources, func(s Source) float64 { return s.Disruption })
+	// The commitments that the sources use pay for nothing else until those are gone.
+	costs := (after+min(a.credit, a.forfeit))*rules.Overlap.Hours()*float64(1+turns)/2 + lo.SumBy(sources, func(s Source) float64 { return s.Disruption })
 	v := verdict{gain: saving*horizon - costs}
 	buysSpot := func(n bought) bool { return a.offerings[n.offering].capacityType == karpv1.CapacityTypeSpot }
 	spotToSpot := lo.SomeBy(a.nodes, buysSpot) && lo.SomeBy(sources, a.isSpot)

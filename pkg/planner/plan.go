@@ -21,8 +21,10 @@ type Plan struct {
 	Tangled []int
 	// HourlyCost is the sum over Claims, in dollars.
 	HourlyCost float64
+	// Covered is the part of HourlyCost that commitments take off the bill.
+	Covered float64
 	// FloorHourlyCost is what the claims' pods would cost as a fluid on
-	// fractional nodes, with no constraint between pods. No plan beats it.
+	// fractional nodes, with no constraint between pods. No plan's HourlyCost beats it.
 	FloorHourlyCost float64
 }
 
@@ -37,6 +39,8 @@ type Claim struct {
 	InstanceType, Zone, CapacityType string
 	// HourlyCost is the offering's price plus the NodePool's surcharge.
 	HourlyCost float64
+	// Committed is set if idle commitments pay for some or all of it.
+	Committed bool
 	// MaxPrice is the dearest offering that should be launched in its place, without the surcharge.
 	MaxPrice float64
 	Pods     []Share

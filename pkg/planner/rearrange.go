@@ -20,7 +20,7 @@ func Rearrange(in Input, rounds []Round, rules MoveRules) ([]Move, map[int]Stay,
 	}
 	m.frugal = true
 	m.narrow()
-	mv := &mover{state: newState(m), rules: rules, stays: map[int]Stay{}, urge: make([]float64, len(in.Nodes))}
+	mv := &mover{state: newState(m), rules: rules, stays: map[int]Stay{}, urge: make([]float64, len(in.Nodes)), shares: CoveredShares(in)}
 	for _, round := range rounds {
 		mv.rank(round)
 	}
@@ -46,6 +46,8 @@ type mover struct {
 	index int
 	// urge is, for each node, the waste that emptying it would end for each dollar of disruption.
 	urge []float64
+	// shares is as from CoveredShares.
+	shares []float64
 	// keepers holds all nodes, those least worth emptying first.
 	keepers []int
 
@@ -85,9 +87,16 @@ func (mv *mover) rank(round Round) {
 	}
 	prices := pack.Prices(offers, total)
 	for _, s := range round.Sources {
-		waste := s.HourlyCost
+		// Where commitments pay, a node costs what else its room could hold.
+		waste, covered := s.HourlyCost, lo.NthOrEmpty(mv.shares, s.Node)
 		for d, price := range prices {
 			waste -= price * float64(loads[s.Node][d])
+		}
+		if covered > 0 {
+			waste *= 1 - covered
+			for d, price := range prices[:cpuIndex+2] {
+				waste += covered * price * float64(mv.freeOn(s.Node)[d])
+			}
 		}
 		mv.urge[s.Node] = max(waste, 1e-9) * s.Horizon.Hours() / (s.Disruption + 0.05*s.HourlyCost + 1e-9)
 		if round.Forced {
@@ -166,7 +175,7 @@ func (mv *mover) commit(o option) {
 			o = better
 		}
 	}
-	a, move, waiting := o.attempt, Move{Round: mv.index}, map[*class][]Share{}
+	a, move, waiting := o.attempt, Move{Round: mv.index, Forfeit: o.attempt.forfeit}, map[*class][]Share{}
 	for _, s := range o.sources {
 		move.Sources, move.Before = append(move.Sources, s.Node), move.Before+s.HourlyCost
 		delete(mv.stays, s.Node)
@@ -193,6 +202,7 @@ func (mv *mover) commit(o option) {
 		mv.hosts[node] = host
 	}
 	clear(mv.changedHosts)
+	mv.ordered = slices.Concat(mv.ordered, mv.usageOfBought(a.nodes))
 	copy(mv.quotaLeft, a.quotaLeft)
 	copy(mv.poolCPUs, a.poolCPUs)
 	mv.moves, mv.round.Slots, mv.round.Rolling = append(mv.moves, move), mv.round.Slots-len(o.sources), false

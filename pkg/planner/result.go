@@ -38,7 +38,8 @@ func (a *attempt) plan(waiting map[*class][]Share) Plan {
 	for i := range plan.Placements {
 		plan.Placements[i].Pods = merged(plan.Placements[i].Pods)
 	}
-	plan.Claims = a.claims(deal)
+	a.markCovered()
+	plan.Claims, plan.Covered = a.claims(deal), a.credit
 	plan.HourlyCost = lo.SumBy(plan.Claims, func(c Claim) float64 { return c.HourlyCost })
 	if len(plan.Claims) > 0 {
 		plan.FloorHourlyCost = min(a.floor(), plan.HourlyCost)
@@ -76,7 +77,7 @@ func (a *attempt) claims(deal func(shares []Share, c *class, n int) []Share) []C
 	crowd := a.crowding()
 	for i, n := range a.nodes {
 		// Where limits apply, each claim's alternatives take from what is left of them.
-		if i > 0 && crowd == nil && n.offering == a.nodes[i-1].offering && len(a.offerings[n.offering].uses) == 0 && slices.Equal(n.contents, a.nodes[i-1].contents) {
+		if i > 0 && crowd == nil && a.nodes[i-1].covered == 0 && n.offering == a.nodes[i-1].offering && len(a.offerings[n.offering].uses) == 0 && slices.Equal(n.contents, a.nodes[i-1].contents) {
 			claims[i] = claims[i-1]
 		} else {
 			claims[i] = a.claim(n, labels, crowd)

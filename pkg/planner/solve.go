@@ -92,7 +92,7 @@ func (a *attempt) missing() []tenancy {
 
 // cost is that of the new nodes, as plans compare it.
 func (a *attempt) cost() float64 {
-	return lo.SumBy(a.nodes, func(n bought) float64 { return a.offerings[n.offering].price })
+	return lo.SumBy(a.nodes, func(n bought) float64 { return a.offerings[n.offering].price }) - a.credit
 }
 
 // preferences counts the steps down their ladders that pods took.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/samber/lo"
 
+	"github.com/cluster-orch/cluster-orch/pkg/cost"
 	"github.com/cluster-orch/cluster-orch/pkg/planner/internal/pack"
 )
 
@@ -22,6 +23,8 @@ type state struct {
 	poolCPUs []int64
 	diverse  bool
 	figures  []int // of all tallies; see countsOf
+	// ordered is the usage of the nodes that earlier moves buy.
+	ordered []cost.Usage
 	// gone holds nodes that must go, and so take with them a domain that nothing else is in.
 	gone []int
 	// hosts is shared between copies. Each keeps its own changes in changedHosts.

@@ -34,6 +34,8 @@ type Report struct {
 	Skipped []snapshot.Skipped `json:"skipped"`
 	Notes   []string           `json:"notes"`
 
+	// Bill is set if there are commitments. The plan's other costs are at list prices.
+	Bill        *Bill        `json:"bill,omitempty"`
 	Today       *Today       `json:"today,omitempty"`
 	Karpenter   *Outcome     `json:"karpenter,omitempty"`
 	WhatIf      []WhatIf     `json:"whatIf,omitempty"`
@@ -82,6 +84,7 @@ type Outcome struct {
 	NodeCount    int     `json:"nodeCount"`
 	UnplacedPods int     `json:"unplacedPods"`
 	SolveSeconds float64 `json:"solveSeconds"`
+	Bill         *Bill   `json:"bill,omitempty"`
 }
 
 // WhatIf is the outcome with wider NodePools.
@@ -95,10 +98,10 @@ func New(scenario *snapshot.Scenario, c *catalog.Catalog, plan planner.Plan, too
 	groups, static := scenario.Input.Groups, staticCost(scenario)
 	r := &Report{
 		HourlyCost: dollars(plan.HourlyCost + static), FloorHourlyCost: dollars(plan.FloorHourlyCost + static), SolveSeconds: took.Seconds(),
-		Unplaced: []Unplaced{},
-		Pods:     lo.SumBy(groups, func(g planner.Group) int { return g.Count }),
-		Prices:   Prices{Region: c.Region, OnDemandRegion: c.OnDemandRegion, SpotEstimated: c.SpotEstimated},
-		Skipped:  lo.CoalesceSliceOrEmpty(scenario.Skipped), Notes: lo.CoalesceSliceOrEmpty(scenario.Notes),
+		Unplaced: []Unplaced{}, Bill: billOf(scenario, plan),
+		Pods:    lo.SumBy(groups, func(g planner.Group) int { return g.Count }),
+		Prices:  Prices{Region: c.Region, OnDemandRegion: c.OnDemandRegion, SpotEstimated: c.SpotEstimated},
+		Skipped: lo.CoalesceSliceOrEmpty(scenario.Skipped), Notes: lo.CoalesceSliceOrEmpty(scenario.Notes),
 	}
 	r.Nodes = lo.Map(slices.Concat(plan.Claims, filled(scenario, plan)), func(claim planner.Claim, _ int) Node {
 		node := Node{
@@ -123,7 +126,7 @@ func New(scenario *snapshot.Scenario, c *catalog.Catalog, plan planner.Plan, too
 // OutcomeOf sums up a plan of the scenario, or of a variant with the same static nodes.
 func OutcomeOf(scenario *snapshot.Scenario, plan planner.Plan, took time.Duration) Outcome {
 	return Outcome{
-		HourlyCost: dollars(plan.HourlyCost + staticCost(scenario)), NodeCount: len(plan.Claims) + len(scenario.Static),
+		HourlyCost: dollars(plan.HourlyCost + staticCost(scenario)), NodeCount: len(plan.Claims) + len(scenario.Static), Bill: billOf(scenario, plan),
 		UnplacedPods: lo.SumBy(plan.Unplaced, func(u planner.Unplaced) int { return u.Count }), SolveSeconds: took.Seconds(),
 	}
 }

@@ -30,7 +30,7 @@ type section struct {
 }
 
 func (r *Report) sections() []section {
-	return lo.Filter(slices.Concat([]section{r.nodes(), r.summary(), r.alternatives(), r.explanation(), r.unplaced()}, r.Today.sections(), []section{r.skipped(), r.notes()}),
+	return lo.Filter(slices.Concat([]section{r.nodes(), r.summary(), r.Bill.section(), r.alternatives(), r.explanation(), r.unplaced()}, r.Today.sections(), []section{r.skipped(), r.notes()}),
 		func(s section, _ int) bool { return len(s.table) > 1 || len(s.lines) > 0 })
 }
 
@@ -77,7 +77,10 @@ func (r *Report) unplacedPods() int {
 func (r *Report) summary() section {
 	lines := []string{fmt.Sprintf("%s on %s: %s an hour, $%.0f a month.",
 		count(r.Pods-r.unplacedPods(), "pod"), count(len(r.Nodes), "node"), money(r.HourlyCost), r.HourlyCost*hoursPerMonth)}
-	if r.FloorHourlyCost > 0 {
+	if b := r.Bill; b != nil {
+		lines = append(lines, fmt.Sprintf("That is at list prices. Commitments cover %s of it for %s, so the bill is %s an hour, $%.0f a month.",
+			money(b.Covered), money(b.Fees), money(b.HourlyCost), b.HourlyCost*hoursPerMonth))
+	} else if r.FloorHourlyCost > 0 {
 		lines = append(lines, fmt.Sprintf("The floor, with fractional nodes and no placement constraints, is %s an hour.", money(r.FloorHourlyCost)))
 	}
 	return section{lines: lines}
@@ -86,12 +89,12 @@ func (r *Report) summary() section {
 func (r *Report) alternatives() section {
 	s := section{title: "Compared with", table: [][]string{{"Plan", "Nodes", "Unplaced", "$/hour", "Difference"}}, numeric: []int{1, 2, 3, 4}}
 	add := func(name string, o Outcome) {
-		difference := ""
+		difference, ours, theirs := "", r.Bill.or(r.HourlyCost), o.Bill.or(o.HourlyCost)
 		// Plans that leave different pods out cannot be compared by price.
-		if r.HourlyCost > 0 && o.UnplacedPods == r.unplacedPods() {
-			difference = fmt.Sprintf("%+.1f%%", 100*(o.HourlyCost/r.HourlyCost-1))
+		if ours > 0 && o.UnplacedPods == r.unplacedPods() {
+			difference = fmt.Sprintf("%+.1f%%", 100*(theirs/ours-1))
 		}
-		s.table = append(s.table, []string{name, strconv.Itoa(o.NodeCount), strconv.Itoa(o.UnplacedPods), fmt.Sprintf("%.4f", o.HourlyCost), difference})
+		s.table = append(s.table, []string{name, strconv.Itoa(o.NodeCount), strconv.Itoa(o.UnplacedPods), fmt.Sprintf("%.4f", theirs), difference})
 	}
 	if r.Karpenter != nil {
 		add("Karpenter's scheduler, before consolidation", *r.Karpenter)

@@ -29,6 +29,8 @@ const tick = 500 * time.Millisecond
 // Simulation is one cluster and its autoscaler. Its exported settings may change between runs.
 type Simulation struct {
 	Settings fleet.Settings
+	// Discovered is what the autoscaler has read of the account's commitments. Bills here stay at list prices.
+	Discovered fleet.Discovered
 	// Boot, if set, says how each new instance differs from a healthy one.
 	Boot func(*Node) Boot
 	// SoldOut, if set, says which offerings EC2 refuses.

@@ -11,6 +11,7 @@ import (
 	"io"
 	"maps"
 	"slices"
+	"time"
 
 	awsv1 "github.com/aws/karpenter-provider-aws/pkg/apis/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -25,6 +26,7 @@ import (
 
 	"github.com/cluster-orch/cluster-orch/pkg/apis/v1alpha1"
 	"github.com/cluster-orch/cluster-orch/pkg/catalog"
+	"github.com/cluster-orch/cluster-orch/pkg/cost"
 	"github.com/cluster-orch/cluster-orch/pkg/planner"
 	"github.com/cluster-orch/cluster-orch/pkg/snapshot/manifest"
 )
@@ -61,6 +63,7 @@ type Snapshot struct {
 	Pods              []*corev1.Pod
 	DisruptionBudgets []*policyv1.PodDisruptionBudget
 
+	commitments     []cost.Commitment // from ReadCommitments
 	configs         []*v1alpha1.ClusterOrchestratorConfig
 	workloads       []*workload
 	autoscalers     []*autoscaler
@@ -144,7 +147,7 @@ func (s *Snapshot) Scenario(ctx context.Context, c *catalog.Catalog) (*Scenario,
 	if err != nil {
 		return nil, err
 	}
-	scenario.Input.Diversity = settings.Diversity
+	scenario.Input.Diversity, scenario.Input.Commitments = settings.Diversity, s.commitmentsNow(settings, c, time.Now(), r)
 	scenario.Skipped, scenario.Notes = r.skipped, r.notes
 	return scenario, nil
 }

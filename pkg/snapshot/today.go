@@ -18,6 +18,7 @@ import (
 
 	"github.com/cluster-orch/cluster-orch/pkg/apis/v1alpha1"
 	"github.com/cluster-orch/cluster-orch/pkg/catalog"
+	"github.com/cluster-orch/cluster-orch/pkg/cost"
 	"github.com/cluster-orch/cluster-orch/pkg/fleet"
 	"github.com/cluster-orch/cluster-orch/pkg/planner"
 	"github.com/cluster-orch/cluster-orch/pkg/snapshot/manifest"
@@ -98,6 +99,7 @@ func (s *Snapshot) settings(r *remarks) (fleet.Settings, error) {
 		// The autoscaler carries on too, with the same settings.
 		r.note("The ClusterOrchestratorConfig has mistakes: %s.", problems)
 	}
+	settings.Commitments = lo.UniqBy(slices.Concat(settings.Commitments, s.commitments), func(c cost.Commitment) string { return c.ID })
 	return settings, nil
 }
 

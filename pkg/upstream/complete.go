@@ -77,6 +77,7 @@ func after(in planner.Input, first planner.Plan, groups []int, solve func(planne
 		Unplaced:        slices.Concat(second.Unplaced, first.Unplaced),
 		Tangled:         lo.Map(second.Tangled, func(group, _ int) int { return groups[group] }),
 		HourlyCost:      second.HourlyCost + first.HourlyCost,
+		Covered:         second.Covered + first.Covered,
 		FloorHourlyCost: second.FloorHourlyCost,
 	}, nil
 }

@@ -51,6 +51,8 @@ type ConfigSpec struct {
 	NodePreferences NodePreferences `json:"nodePreferences,omitempty"`
 	// +kubebuilder:default={}
 	Spot Spot `json:"spot,omitempty"`
+	// Commitments is empty to plan at list prices.
+	Commitments Commitments `json:"commitments,omitempty"`
 	// +kubebuilder:default={windowType: Always}
 	ReplacementSchedule ReplacementSchedule `json:"replacementSchedule,omitempty"`
 	// Distribution is unset to split only the namespaces that have a WorkloadDistributionRule.

@@ -10,6 +10,8 @@ type ConfigStatus struct {
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 	// NextOpening is when the replacement schedule next goes from closed to open, if it ever does.
 	NextOpening *metav1.Time `json:"nextOpening,omitempty"`
+	// Commitments lists those in force, most idle dollars first, up to 100.
+	Commitments []CommitmentStatus `json:"commitments,omitempty"`
 	// ShadowPlan is written in coexist mode only.
 	ShadowPlan *ShadowPlan `json:"shadowPlan,omitempty"`
 }

@@ -46,7 +46,7 @@ func (c *Controller) Reconcile(ctx context.Context) (reconciler.Result, error) {
 	}
 	after, now := before.DeepCopy(), c.source.Clock.Now()
 	_, adviceErr := c.source.Provider.Advisor.Advice()
-	seen := Observed{NodePools: nodePools, Shortages: c.source.Provider.Shortages.At(now), SpotError: errors.Join(c.source.MemoryError(), adviceErr)}
+	seen := Observed{NodePools: nodePools, Shortages: c.source.Provider.Shortages.At(now), SpotError: errors.Join(c.source.MemoryError(), adviceErr), Commitments: c.source.Commitments()}
 	if after.Status = StatusOf(before, seen, now); equality.Semantic.DeepEqual(before.Status, after.Status) {
 		return again, nil
 	}

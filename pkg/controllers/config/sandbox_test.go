@@ -15,6 +15,7 @@ import (
 	"github.com/cluster-orch/cluster-orch/pkg/apis/v1alpha1"
 	"github.com/cluster-orch/cluster-orch/pkg/fleet"
 	"github.com/cluster-orch/cluster-orch/pkg/sandbox"
+	"github.com/cluster-orch/cluster-orch/pkg/sandbox/fakeaws"
 	"github.com/cluster-orch/cluster-orch/pkg/sandbox/sandboxtest"
 )
 
@@ -101,6 +102,18 @@ var _ = It("is checked by the API server, reports conditions, and applies withou
 	Expect(s.ApplyFiles(ctx, filepath.Join(sandboxtest.Root(), "examples", "config.yaml"))).To(Succeed())
 	await(v1alpha1.ConditionValid, "Valid")
 	Expect(read(Default).Status.NextOpening).NotTo(BeNil())
+
+	By("reading commitments from AWS, and saying when that fails")
+	id, err := s.AWS.Commit(fakeaws.Commitment{InstanceType: "m6i.xlarge", Count: 1, HourlyCost: 0.12})
+	Expect(err).NotTo(HaveOccurred())
+	Expect(s.AWS.Calls()).NotTo(HaveKey("DescribeReservedInstances"))
+	Expect(apply("default", "commitments: {discover: true, costExplorer: true}")).To(Succeed())
+	await(v1alpha1.ConditionCommitments, "Active")
+	Expect(read(Default).Status.Commitments).To(ConsistOf(And(HaveField("Name", id), HaveField("UtilisationPercent", int32(50)), HaveField("IdleHourlyCost", "0.06"))))
+	Expect(s.Metrics(ctx)).To(ContainSubstring(`cluster_orch_commitment_coverage_ratio{commitment="` + id + `",scope="RegionalReservedInstances/m6i"} 1`))
+	s.AWS.FailNext("AssumeRole", "AccessDenied", 1)
+	Expect(apply("default", `commitments: {discover: true, payerRoleARN: "arn:aws:iam::210987654321:role/billing"}`)).To(Succeed())
+	Expect(await(v1alpha1.ConditionCommitments, "Stale")).To(ContainSubstring("sts:AssumeRole failed with AccessDenied"))
 
 	By("keeping an empty node only while it is disabled")
 	Expect(apply("default", "disabled: true")).To(Succeed())

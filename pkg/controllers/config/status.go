@@ -13,6 +13,7 @@ import (
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/cluster-orch/cluster-orch/pkg/apis/v1alpha1"
+	"github.com/cluster-orch/cluster-orch/pkg/controllers/gather"
 	"github.com/cluster-orch/cluster-orch/pkg/cost"
 	"github.com/cluster-orch/cluster-orch/pkg/fleet"
 	"github.com/cluster-orch/cluster-orch/pkg/shortage"
@@ -34,7 +35,8 @@ type Observed struct {
 	NodePools []*karpv1.NodePool
 	Shortages shortage.State
 	// SpotError says which of the memory of interruptions and AWS's advice is missing.
-	SpotError error
+	SpotError   error
+	Commitments gather.Commitments
 }
 
 // StatusOf returns the status that a config should have now. Conditions that do not change keep their times.
@@ -82,6 +84,9 @@ func StatusOf(config *v1alpha1.ClusterOrchestratorConfig, seen Observed, now tim
 	set(v1alpha1.ConditionSpotOrchestration, "Active", "Interruption notices are acted on, and spot pools are chosen as "+cmp.Or(config.Spec.Spot.Strategy, v1alpha1.CostOptimized),
 		when(seen.SpotError != nil, "Degraded", fmt.Sprint(seen.SpotError)))
 	set(v1alpha1.ConditionFallback, "Active", "A launch that EC2 refuses goes to the next best choice", accountProblems(seen.Shortages))
+	message, problem := commitments(config.Spec.Commitments, seen.Commitments)
+	set(v1alpha1.ConditionCommitments, "Active", message, problem)
+	status.Commitments = seen.Commitments.Status
 	if s.ReturnAfter > 0 {
 		set(v1alpha1.ConditionReverseFallback, "Active", "Fallback nodes return to spot after "+config.Spec.NodePreferences.ReverseFallbackInterval, paused, closed(s.ReturnWindow))
 	} else {

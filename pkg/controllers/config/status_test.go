@@ -38,13 +38,15 @@ var _ = Describe("The status at noon on a Monday", func() {
 
 	DescribeTable("says which features are inactive, and why",
 		func(spec string, want map[string]string) {
-			Expect(inactive(statusOf(spec))).To(Equal(lo.Assign(map[string]string{"Surge": "Off"}, want)))
+			Expect(inactive(statusOf(spec))).To(Equal(lo.Assign(map[string]string{"Surge": "Off", "Commitments": "Off"}, want)))
 		},
 		Entry("by default", `{}`, nil),
 		Entry("in a dry run", `dryRun: true`, map[string]string{
 			"EmptyNodeRemoval": "DryRun", "Consolidation": "DryRun", "SpotToSpot": "DryRun", "DriftReplacement": "DryRun", "AgeReplacement": "DryRun",
 		}),
 		Entry("without spot-to-spot", `binpacking: {enableSpotToSpot: false}`, map[string]string{"SpotToSpot": "Off"}),
+		Entry("before commitments are read", `commitments: {discover: true}`, map[string]string{"Commitments": "Reading"}),
+		Entry("with Cost Explorer but no discovery", `commitments: {costExplorer: true}`, map[string]string{"Valid": "InvalidSetting", "Commitments": "InvalidSetting"}),
 		Entry("under WhenEmpty", `binpacking: {disruption: {criteria: WhenEmpty}}`, map[string]string{"Consolidation": "WhenEmpty", "SpotToSpot": "WhenEmpty"}),
 		Entry("with drift never allowed", `replacementSchedule: {windowType: Never, appliesTo: {consolidation: false, drift: true}}`, map[string]string{"DriftReplacement": "WindowClosed"}),
 		Entry("outside the window", `replacementSchedule: {windowType: Custom, windows: [{days: [TUE], timeZone: UTC}]}`, map[string]string{"Consolidation": "WindowClosed", "SpotToSpot": "WindowClosed"}),

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 
 	"github.com/awslabs/operatorpkg/status"
 	"github.com/samber/lo"
@@ -47,8 +48,9 @@ type Source struct {
 	State       *state.Cluster
 	Provisioner *provisioning.Provisioner
 
-	config lastConfig
-	memory memory
+	config      lastConfig
+	memory      memory
+	commitments atomic.Pointer[Commitments]
 }
 
 // Nodes reads the nodes, the NodeClaims and the settings.
@@ -58,9 +60,9 @@ func (s *Source) Nodes(ctx context.Context) (*fleet.Cluster, error) {
 	if err := errors.Join(err, s.Client.List(ctx, &nodes, client.UnsafeDisableDeepCopy)); err != nil {
 		return nil, fmt.Errorf("listing nodes: %w", err)
 	}
-	settings := options.FromContext(ctx)
+	settings, config := options.FromContext(ctx), s.Config(ctx)
 	return &fleet.Cluster{
-		Now: s.Clock.Now(), Claims: claims, Nodes: lo.ToSlicePtr(nodes.Items), Settings: s.Config(ctx).Settings,
+		Now: s.Clock.Now(), Claims: claims, Nodes: lo.ToSlicePtr(nodes.Items), Settings: config.Settings, Discovered: s.discovered(config),
 		IgnorePreferences: settings.PreferencePolicy == options.PreferencePolicyIgnore,
 		RelaxMinValues:    settings.MinValuesPolicy == options.MinValuesPolicyBestEffort,
 	}, nil
@@ -113,12 +115,7 @@ func (s *Source) Rest(ctx context.Context, c *fleet.Cluster) error {
 	if err := s.pods(ctx, c); err != nil {
 		return err
 	}
-	nodePools, err := nodepoolutils.ListManaged(ctx, s.Client, s.Provider)
-	if err != nil {
-		return fmt.Errorf("listing NodePools: %w", err)
-	}
-	s.pools(ctx, c, nodePools)
-	return nil
+	return s.Pools(ctx, c)
 }
 
 // ForMoves adds all that fleet.Tend needs and, with pools, all that fleet.Consolidate does.

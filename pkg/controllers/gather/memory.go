@@ -1,21 +1,14 @@
 package gather
 
 import (
-	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
-	"os"
 	"slices"
 	"sync"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
-	"sigs.k8s.io/karpenter/pkg/operator/options"
 
 	"github.com/cluster-orch/cluster-orch/pkg/cost"
 	"github.com/cluster-orch/cluster-orch/pkg/fleet"
@@ -36,20 +29,15 @@ type memory struct {
 	retry time.Time
 }
 
-func memoryObject(ctx context.Context) *corev1.ConfigMap {
-	namespace := cmp.Or(options.FromContext(ctx).LeaderElectionNamespace, os.Getenv("SYSTEM_NAMESPACE"), metav1.NamespaceSystem)
-	return &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: MemoryName}}
-}
-
 // try makes a request, unless one has just failed, and reports whether it worked.
-func (m *memory) try(ctx context.Context, now time.Time, request func(context.Context, *corev1.ConfigMap) error) bool {
+func (m *memory) try(ctx context.Context, now time.Time, request func(context.Context) error) bool {
 	if now.Before(m.retry) {
 		return false
 	}
 	limited, cancel := context.WithTimeout(ctx, configLife)
 	defer cancel()
-	object, failing := memoryObject(ctx), m.err != nil
-	if m.err = request(limited, object); m.err != nil {
+	object, failing := configMap(ctx, MemoryName), m.err != nil
+	if m.err = request(limited); m.err != nil {
 		m.err, m.retry = fmt.Errorf("a restart would forget the interruptions, since ConfigMap %s cannot be used: %w", client.ObjectKeyFromObject(object), m.err), now.Add(memoryRetry)
 		if !failing {
 			log.FromContext(ctx).Error(m.err, "keeping the memory of interruptions")
@@ -62,16 +50,12 @@ func (s *Source) interruptions(ctx context.Context) cost.Interruptions {
 	m, now := &s.memory, s.Clock.Now()
 	m.Lock()
 	defer m.Unlock()
-	m.loaded = m.loaded || m.try(ctx, now, func(ctx context.Context, object *corev1.ConfigMap) error {
-		if err := s.Live.Get(ctx, client.ObjectKeyFromObject(object), object); err != nil {
-			return client.IgnoreNotFound(err)
+	m.loaded = m.loaded || m.try(ctx, now, func(ctx context.Context) error {
+		stored, err := Load[cost.Interruptions](ctx, s, MemoryName, MemoryKey)
+		if err == nil {
+			m.known = stored.With(now, m.known...)
 		}
-		var stored cost.Interruptions
-		if err := json.Unmarshal([]byte(cmp.Or(object.Data[MemoryKey], "[]")), &stored); err != nil {
-			return fmt.Errorf("data[%s]: %w; delete the ConfigMap", MemoryKey, err)
-		}
-		m.known = stored.With(now, m.known...)
-		return nil
+		return err
 	})
 	return m.known
 }
@@ -85,17 +69,7 @@ func (s *Source) Remember(ctx context.Context, c *fleet.Cluster) {
 	if known := m.known.With(c.Now, fleet.Remember(c)...); !slices.Equal(known, m.known) {
 		m.known, m.unsaved = known, true
 	}
-	m.unsaved = m.unsaved && (!m.loaded || !m.try(ctx, c.Now, func(ctx context.Context, object *corev1.ConfigMap) error {
-		text, err := json.Marshal(m.known)
-		if err != nil {
-			return err
-		}
-		object.Data = map[string]string{MemoryKey: string(text)}
-		if err := s.Client.Update(ctx, object); !apierrors.IsNotFound(err) {
-			return err
-		}
-		return s.Client.Create(ctx, object)
-	}))
+	m.unsaved = m.unsaved && (!m.loaded || !m.try(ctx, c.Now, func(ctx context.Context) error { return Save(ctx, s, MemoryName, MemoryKey, m.known) }))
 }
 
 // MemoryError says why the memory of interruptions would not survive a restart, if so.

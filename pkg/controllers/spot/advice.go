@@ -6,12 +6,10 @@ import (
 	"errors"
 	"time"
 
-	awsv1 "github.com/aws/karpenter-provider-aws/pkg/apis/v1"
 	"github.com/awslabs/operatorpkg/reconciler"
 	"github.com/awslabs/operatorpkg/singleton"
 	"github.com/samber/lo"
 	controllerruntime "sigs.k8s.io/controller-runtime"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/cluster-orch/cluster-orch/pkg/controllers/gather"
@@ -27,16 +25,10 @@ func (a *Advice) Register(_ context.Context, m manager.Manager) error {
 
 // Reconcile runs far more often than the Advisor asks AWS, so that a change of setting is soon seen.
 func (a *Advice) Reconcile(ctx context.Context) (reconciler.Result, error) {
-	var classes awsv1.EC2NodeClassList
 	cluster, err := a.Source.Nodes(ctx)
-	if err := errors.Join(err, a.Source.Client.List(ctx, &classes, client.UnsafeDisableDeepCopy)); err != nil {
+	zones, zonesErr := a.Source.Zones(ctx)
+	if err := errors.Join(err, zonesErr); err != nil {
 		return reconciler.Result{}, err
-	}
-	zones := map[string]string{}
-	for _, class := range classes.Items {
-		for _, subnet := range class.Status.Subnets {
-			zones[subnet.ZoneID] = subnet.Zone
-		}
 	}
 	a.Source.Provider.Advisor.Refresh(ctx, cluster.Now, lo.FromPtr(a.Source.Config(ctx).Object).Spec.Spot.PlacementScores, cluster.Claims, zones)
 	return reconciler.Result{RequeueAfter: 10 * time.Second}, nil

@@ -13,7 +13,7 @@ var (
 	// Everything below these affects the plan.
 	planTrees = sets.New(strings.Fields(`resources affinity tolerations topologySpreadConstraints nodeSelector overhead labels
 		requirements limits taints startupTaints nodeClassRef kubeReserved systemReserved evictionHard networkInterfaces
-		scaleTargetRef workloadRef allowedTopologies nodeAffinity capacity scheduling binpacking nodePreferences replacementSchedule`)...)
+		scaleTargetRef workloadRef allowedTopologies nodeAffinity capacity scheduling binpacking nodePreferences replacementSchedule commitments`)...)
 	// These affect it, but not all that is below them does.
 	planFields = sets.New(strings.Fields(`metadata namespace spec template containers initContainers restartPolicy ports hostPort hostIP protocol hostNetwork
 		replicas minReplicas maxReplicas parallelism completions suspend priority priorityClassName runtimeClassName value globalDefault

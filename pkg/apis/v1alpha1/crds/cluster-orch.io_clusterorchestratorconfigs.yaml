@@ -203,6 +203,162 @@ spec:
                       Ready, before the old one goes. The pod annotation cluster-orch.io/surge overrides it.
                     type: boolean
                 type: object
+              commitments:
+                description: Commitments is empty to plan at list prices.
+                properties:
+                  costExplorer:
+                    description: CostExplorer asks how much of the discovered ones
+                      the rest of the organisation uses. AWS charges $0.01 for each
+                      request.
+                    type: boolean
+                  discover:
+                    description: Discover reads them from AWS, every hour.
+                    type: boolean
+                  maxPaidRequestsPerDay:
+                    description: MaxPaidRequestsPerDay limits the requests to Cost
+                      Explorer. The default is 20.
+                    format: int32
+                    minimum: 1
+                    type: integer
+                  ownerRoleARNs:
+                    description: OwnerRoleARNs are roles in further accounts that
+                      share their commitments.
+                    items:
+                      type: string
+                    type: array
+                  payerRoleARN:
+                    description: PayerRoleARN is a role in the management account,
+                      for its commitments and for Cost Explorer.
+                    type: string
+                  reservedInstances:
+                    description: ReservedInstances are declared, and need no AWS permission.
+                    items:
+                      description: ReservedInstances is one purchase of them, with
+                        default tenancy.
+                      properties:
+                        count:
+                          format: int32
+                          minimum: 1
+                          type: integer
+                        end:
+                          description: End is like Start. Without it the commitment
+                            never ends.
+                          type: string
+                        hourlyFee:
+                          anyOf:
+                          - type: integer
+                          - type: string
+                          description: HourlyFee is the dollars that one costs, with
+                            any upfront payment spread over the term. It is only reported.
+                          pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                          x-kubernetes-int-or-string: true
+                        instanceType:
+                          type: string
+                        name:
+                          description: Name is unique. A discovered commitment with
+                            this ID is replaced by the declared one.
+                          type: string
+                        platform:
+                          description: Platform defaults to Linux.
+                          enum:
+                          - Linux
+                          - Windows
+                          type: string
+                        start:
+                          description: Start is a date or an RFC 3339 time. A date
+                            means midnight UTC.
+                          type: string
+                        usedElsewhere:
+                          anyOf:
+                          - type: integer
+                          - type: string
+                          description: UsedElsewhere is how many of them are used
+                            outside this cluster.
+                          pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                          x-kubernetes-int-or-string: true
+                        zone:
+                          description: Zone is unset for regional ones.
+                          type: string
+                      required:
+                      - count
+                      - instanceType
+                      - name
+                      type: object
+                    type: array
+                  savingsPlans:
+                    description: SavingsPlans are declared, and need no AWS permission.
+                    items:
+                      description: SavingsPlan needs DiscountPercent, Rates or both.
+                      properties:
+                        discountPercent:
+                          anyOf:
+                          - type: integer
+                          - type: string
+                          description: DiscountPercent is taken off the on-demand
+                            price of the types that have no rate.
+                          pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                          x-kubernetes-int-or-string: true
+                        end:
+                          description: End is like Start. Without it the commitment
+                            never ends.
+                          type: string
+                        family:
+                          description: Family is that of an EC2Instance plan, such
+                            as m6i.
+                          type: string
+                        hourlyCommitment:
+                          anyOf:
+                          - type: integer
+                          - type: string
+                          description: HourlyCommitment is in dollars at the plan's
+                            rates.
+                          pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                          x-kubernetes-int-or-string: true
+                        name:
+                          description: Name is unique. A discovered commitment with
+                            this ID is replaced by the declared one.
+                          type: string
+                        rates:
+                          additionalProperties:
+                            anyOf:
+                            - type: integer
+                            - type: string
+                            pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                            x-kubernetes-int-or-string: true
+                          description: Rates are the plan's dollars an hour for Linux,
+                            by instance type.
+                          type: object
+                        start:
+                          description: Start is a date or an RFC 3339 time. A date
+                            means midnight UTC.
+                          type: string
+                        type:
+                          enum:
+                          - Compute
+                          - EC2Instance
+                          type: string
+                        usedElsewhere:
+                          anyOf:
+                          - type: integer
+                          - type: string
+                          description: UsedElsewhere is the dollars of HourlyCommitment
+                            that are used outside this cluster.
+                          pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                          x-kubernetes-int-or-string: true
+                      required:
+                      - hourlyCommitment
+                      - name
+                      - type
+                      type: object
+                    type: array
+                  sharePercent:
+                    description: SharePercent is the most of each commitment that
+                      this cluster counts on. The default is 100.
+                    format: int32
+                    maximum: 100
+                    minimum: 0
+                    type: integer
+                type: object
               disabled:
                 default: false
                 description: Disabled pauses every voluntary action and calls off
@@ -465,6 +621,48 @@ spec:
           status:
             description: ConfigStatus is what the autoscaler makes of the settings.
             properties:
+              commitments:
+                description: Commitments lists those in force, most idle dollars first,
+                  up to 100.
+                items:
+                  description: CommitmentStatus is how one commitment fares now.
+                  properties:
+                    coveragePercent:
+                      description: CoveragePercent is the part of the cluster's on-demand
+                        cost that it covers.
+                      format: int32
+                      type: integer
+                    elsewherePercent:
+                      description: ElsewherePercent is the part that is used outside
+                        this cluster.
+                      format: int32
+                      type: integer
+                    end:
+                      format: date-time
+                      type: string
+                    idleHourlyCost:
+                      description: IdleHourlyCost is the dollars an hour that buy
+                        nothing.
+                      type: string
+                    name:
+                      type: string
+                    scope:
+                      description: Scope is its kind and what it can cover.
+                      type: string
+                    utilisationPercent:
+                      description: UtilisationPercent counts this cluster's use and
+                        what is known of the use elsewhere.
+                      format: int32
+                      type: integer
+                  required:
+                  - coveragePercent
+                  - elsewherePercent
+                  - idleHourlyCost
+                  - name
+                  - scope
+                  - utilisationPercent
+                  type: object
+                type: array
               conditions:
                 description: Conditions has one for each feature, which is True while
                   it is active, and Valid and NodePoolsValid.

@@ -102,6 +102,7 @@ func diversify(p *Problem, nodes []Node) []Node {
 		return nodes
 	}
 	sub := p.after(others)
+	sub.Prepaid = nil
 	for i := range sub.Items {
 		sub.Items[i].Count, sub.Items[i].Final = 0, true
 	}

@@ -25,7 +25,7 @@ func (s *search) estimate() {
 		s.value[i] = it.size.worth(s.prices)
 		s.value[i] *= math.Pow(s.value[i]/mean, 0.01)
 		for _, o := range order {
-			if it.opens.Has(o) && s.offers[o].Room.Holds(it.size) {
+			if it.opens.Has(o) && !s.offers[o].prepaid && s.offers[o].Room.Holds(it.size) {
 				s.value[i] /= bargain[o]
 				break
 			}
@@ -117,6 +117,11 @@ func (s *search) construct(nodes []Node) []Node {
 	return nodes
 }
 
+// spent reports whether some quota has too little left for an offer.
+func (s *search) spent(offer int) bool {
+	return slices.ContainsFunc(s.offers[offer].Uses, func(u Use) bool { return u.PerNode > s.quotaLeft[u.Quota] })
+}
+
 // hopes sets an upper bound on each offer's value for its price.
 func (s *search) hopes(items []int, hope []float64) {
 	s.work += len(items) * len(s.offers)
@@ -125,6 +130,9 @@ func (s *search) hopes(items []int, hope []float64) {
 		premium[k] = s.value[i] / s.items[i].size.worth(s.prices)
 	}
 	for o, offer := range s.offers {
+		if hope[o] = 0; offer.prepaid && s.spent(o) {
+			continue
+		}
 		var all, best float64
 		for k, i := range items {
 			if s.items[i].rides.Has(o) {

@@ -208,6 +208,9 @@ func (s *search) sample(r *repacker, seed int, budget float64) int {
 		if offer.Price >= budget {
 			break
 		}
+		if offer.prepaid && s.spent(o) {
+			continue
+		}
 		s.work += 3
 		var useful, saved float64
 		for d, room := range offer.Room {

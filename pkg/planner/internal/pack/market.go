@@ -87,14 +87,32 @@ func (m *market) dropDominated(sets []*Set, depth int) {
 			domains = append(domains, it.Spread.Domain)
 		}
 	}
-	order := slices.Collect(openable.Between(0, len(p.Offers)))
-	slices.SortFunc(order, func(a, b int) int { return cmp.Or(cmp.Compare(p.Offers[a].Price, p.Offers[b].Price), a-b) })
+	// way is an offer at its own price, or at that of one of its Prepaid.
+	type way struct {
+		offer   int
+		price   float64
+		prepaid *Prepaid
+	}
+	var order []way
+	for o := range openable.Between(0, len(p.Offers)) {
+		order = append(order, way{offer: o, price: p.Offers[o].Price})
+		for k, prepaid := range p.Prepaid[o] {
+			order = append(order, way{o, prepaid.Price, &p.Prepaid[o][k]})
+		}
+	}
+	slices.SortFunc(order, func(a, b way) int { return cmp.Or(cmp.Compare(a.price, b.price), a.offer-b.offer) })
+	// rivals lists the kept offers by the quota that they are prepaid from, or under -1. No others could dominate.
+	rivals := map[int][]int{}
 
 	var members []Set // for each kept offer, the sets that it is in
 	member, useful := NewSet(len(sets)), make(Vector, len(m.demand))
 next:
-	for _, o := range order {
-		offer := p.Offers[o]
+	for _, w := range order {
+		o, offer, from := w.offer, p.Offers[w.offer], -1
+		if w.prepaid != nil {
+			offer.Price, offer.Uses, from = w.price, append(slices.Clip(offer.Uses), w.prepaid.Use), w.prepaid.Use.Quota
+			offer.Scarce, offer.prepaid = true, true
+		}
 		clear(member)
 		for i, set := range sets {
 			if set.Has(o) {
@@ -104,7 +122,8 @@ next:
 		for d := range useful {
 			useful[d] = min(offer.Room[d], m.demand[d])
 		}
-		for k, betters := len(m.offers)-1, 0; k >= 0; k-- {
+		betters := 0
+		for _, k := range slices.Backward(rivals[from]) {
 			kept := &m.offers[k]
 			if kept.Room.Holds(useful) && members[k].Covers(member) && usesNoMore(kept.Uses, offer.Uses) &&
 				len(kept.Host) == 0 && (kept.Check == 0 || kept.Check == offer.Check) &&
@@ -114,6 +133,7 @@ next:
 				}
 			}
 		}
+		rivals[from] = append(rivals[from], len(m.offers))
 		m.offers, m.source, members = append(m.offers, offer), append(m.source, o), append(members, member.Clone())
 	}
 }

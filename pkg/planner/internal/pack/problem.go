@@ -58,6 +58,15 @@ type Offer struct {
 	// Pool, unless zero, indexes Diversity.Held, to which a node adds Weight.
 	Pool   int32
 	Weight int64
+
+	// prepaid marks the copies that a market makes for Problem.Prepaid.
+	prepaid bool
+}
+
+// Prepaid is another way to buy an offer: for next to nothing, while a quota lasts.
+type Prepaid struct {
+	Price float64
+	Use   Use
 }
 
 // Use is what one node takes from Problem.Quotas[Quota].
@@ -97,6 +106,8 @@ type Problem struct {
 	Offers []Offer
 	Items  []Item
 	Quotas []int64
+	// Prepaid is by offer, for some that are in no pool. No offer's own Uses name the same quotas.
+	Prepaid map[int][]Prepaid
 	// Diversity may be nil.
 	Diversity *Diversity
 	// Accept has the last word on a node whose offer has a Check. It must be safe for concurrent use.
