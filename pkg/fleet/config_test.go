@@ -44,6 +44,7 @@ binpacking:
   surgeSingleReplicas: true
 nodePreferences: {ttl: 48h, nodePoolLimits: {cpu: 100}, reverseFallbackInterval: 6h}
 spot: {strategy: LeastInterrupted, maxPoolSharePercent: 25, minPoolsPerWorkload: 1, rebalance: false, surgeReplicas: false, deleteBlockedPods: true}
+commitments: {sharePercent: 50}
 replacementSchedule:
   windowType: Custom
   appliesTo: {consolidation: false, drift: true, age: true}
@@ -52,7 +53,7 @@ replacementSchedule:
 			Disabled: true, DryRun: true, Surge: true, MinSpotSaving: 0.25, Policy: karpv1.ConsolidationPolicyBalanced, ConsolidateAfter: 10 * time.Minute,
 			Budgets: []karpv1.Budget{{Nodes: "0", Reasons: []karpv1.DisruptionReason{"Empty"}, Schedule: new("@daily"), Duration: &metav1.Duration{Duration: time.Hour}}},
 			MaxAge:  48 * time.Hour, Limits: karpv1.Limits{corev1.ResourceCPU: resource.MustParse("100")}, DriftWindow: nights, AgeWindow: nights,
-			Diversity: planner.Diversity{MaxShare: 0.25}, RiskWeight: 5, DeleteBlocked: true, ReturnAfter: 6 * time.Hour, ReturnWindow: nights,
+			Diversity: planner.Diversity{MaxShare: 0.25}, RiskWeight: 5, CommitmentShare: 0.5, DeleteBlocked: true, ReturnAfter: 6 * time.Hour, ReturnWindow: nights,
 		}))
 	})
 
