@@ -8,12 +8,14 @@ import (
 	"github.com/samber/lo"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/cluster-orch/cluster-orch/internal/corpus"
 	"github.com/cluster-orch/cluster-orch/internal/shape"
 	"github.com/cluster-orch/cluster-orch/pkg/apis/v1alpha1"
 	"github.com/cluster-orch/cluster-orch/pkg/cost"
 	"github.com/cluster-orch/cluster-orch/pkg/fleet"
 	"github.com/cluster-orch/cluster-orch/pkg/planner"
 	"github.com/cluster-orch/cluster-orch/pkg/simulation"
+	"github.com/cluster-orch/cluster-orch/pkg/snapshot"
 )
 
 var _ = Describe("Commitments", func() {
@@ -158,6 +160,31 @@ var _ = Describe("Commitments", func() {
 		c.run(3 * time.Hour)
 		expectNodes(c, 2, 0)
 		Expect(c.Evictions).To(BeEmpty())
+	})
+
+	It("moves services-100 onto mixed commitments, comes to rest, and leaves them when they end", func(ctx SpecContext) {
+		in := lo.Must(snapshot.Load(ctx, corpus.Catalog(GinkgoT()), corpus.Path(GinkgoT(), "workloads/services-100.yaml")))
+		in.Pools = nil
+		c := newCluster(either, shape.In(shape.Family, "c6a", "m6a", "r6a", "m5"))
+		c.Load(in)
+		settle := func() *cost.Statement {
+			Expect(c.Settle(ctx, time.Hour, 4*time.Hour)).To(BeTrue())
+			c.expectRest()
+			return cost.NewLedger(cost.InForce(c.Settings.Commitments, c.Now(), 1)).Settle(lo.Map(bought(c, onDemand), func(n *simulation.Node, _ int) cost.Usage {
+				return cost.Usage{InstanceType: n.Offering.InstanceType, Zone: n.Offering.Zone, Price: corpus.Catalog(GinkgoT()).OnDemand[n.Offering.InstanceType], Hours: 1}
+			}))
+		}
+		settle()
+		spotOnly, end := c.HourlyCost(), c.Now().Add(6*time.Hour)
+		c.Settings.Commitments = []cost.Commitment{
+			{ID: "ri", Kind: cost.RegionalReserved, InstanceType: "m6a.xlarge", Count: 6, HourlyFee: 0.65, End: end},
+			{ID: "plan", Kind: cost.ComputePlan, HourlyFee: 1, Discount: 0.27, End: end},
+		}
+		s := settle()
+		Expect(lo.SumBy(s.Lines, cost.Line.Idle)).To(atMost(0.1 * s.Fees))
+		Expect(c.HourlyCost() - s.Covered).To(atMost(0.8 * spotOnly))
+		c.run(end.Sub(c.Now()))
+		Expect(settle().List).To(BeZero())
 	})
 
 	It("evacuates an interrupted node onto an idle commitment", func() {

@@ -45,7 +45,7 @@ func manifest(name, spec string) string {
 }
 
 var _ = It("is checked by the API server, reports conditions, and applies without a restart", func(ctx SpecContext) {
-	SetDefaultEventuallyTimeout(2 * time.Minute)
+	SetDefaultEventuallyTimeout(25 * time.Second)
 	SetDefaultEventuallyPollingInterval(250 * time.Millisecond)
 	sandboxtest.NeedControlPlane()
 	sandboxtest.Build(sandbox.ClusterOrch)
@@ -61,7 +61,7 @@ var _ = It("is checked by the API server, reports conditions, and applies withou
 		Eventually(func(g Gomega) {
 			c := read(g)
 			found := meta.FindStatusCondition(c.Status.Conditions, conditionType)
-			g.Expect(found).To(And(Not(BeNil()), HaveField("Reason", reason), HaveField("ObservedGeneration", c.Generation)))
+			g.Expect(found).To(And(Not(BeNil()), HaveField("Reason", reason), HaveField("ObservedGeneration", c.Generation)), "%v", found)
 			message = found.Message
 		}).Should(Succeed())
 		return message
