@@ -185,6 +185,7 @@ rules:
 - apiGroups:
   - ""
   resourceNames:
+  - cluster-orch-commitments
   - cluster-orch-interruptions
   resources:
   - configmaps

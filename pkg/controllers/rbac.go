@@ -1,6 +1,6 @@
 package controllers
 
-// What Karpenter's controllers need, and ours: to patch pods, and to keep the memory of interruptions.
+// What Karpenter's controllers need, and ours: to patch pods, and to keep the memory of interruptions and the use of commitments.
 // Package deploy generates the autoscaler's roles from these lines and those of the packages that it names.
 
 // +kubebuilder:rbac:groups=karpenter.sh,resources=nodeclaims;nodeclaims/status,verbs=get;list;watch;create;update;patch;delete
@@ -22,4 +22,4 @@ package controllers
 // +kubebuilder:rbac:namespace=kube-system,groups=coordination.k8s.io,resources=leases,resourceNames=karpenter-leader-election,verbs=update;patch
 // +kubebuilder:rbac:namespace=kube-system,groups="",resources=services,resourceNames=kube-dns,verbs=get
 // +kubebuilder:rbac:namespace=kube-system,groups="",resources=configmaps,verbs=create
-// +kubebuilder:rbac:namespace=kube-system,groups="",resources=configmaps,resourceNames=cluster-orch-interruptions,verbs=get;update
+// +kubebuilder:rbac:namespace=kube-system,groups="",resources=configmaps,resourceNames=cluster-orch-interruptions;cluster-orch-commitments,verbs=get;update

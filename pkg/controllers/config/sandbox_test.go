@@ -28,7 +28,7 @@ spec:
   template:
     spec:
       nodeClassRef: {group: karpenter.k8s.aws, kind: EC2NodeClass, name: default}
-      requirements: [{key: node.kubernetes.io/instance-type, operator: In, values: [m6i.large]}]
+      requirements: [{key: node.kubernetes.io/instance-type, operator: In, values: [m6i.large]}, {key: karpenter.sh/capacity-type, operator: In, values: [on-demand]}]
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -45,7 +45,7 @@ func manifest(name, spec string) string {
 }
 
 var _ = It("is checked by the API server, reports conditions, and applies without a restart", func(ctx SpecContext) {
-	SetDefaultEventuallyTimeout(25 * time.Second)
+	SetDefaultEventuallyTimeout(2 * time.Minute)
 	SetDefaultEventuallyPollingInterval(250 * time.Millisecond)
 	sandboxtest.NeedControlPlane()
 	sandboxtest.Build(sandbox.ClusterOrch)

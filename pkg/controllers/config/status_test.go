@@ -42,14 +42,14 @@ var _ = Describe("The status at noon on a Monday", func() {
 		},
 		Entry("by default", `{}`, nil),
 		Entry("in a dry run", `dryRun: true`, map[string]string{
-			"EmptyNodeRemoval": "DryRun", "Consolidation": "DryRun", "SpotToSpot": "DryRun", "DriftReplacement": "DryRun", "AgeReplacement": "DryRun",
+			"EmptyNodeRemoval": "DryRun", "Consolidation": "DryRun", "SpotToSpot": "DryRun", "DriftReplacement": "DryRun", "AgeReplacement": "DryRun", "ReverseFallback": "DryRun",
 		}),
 		Entry("without spot-to-spot", `binpacking: {enableSpotToSpot: false}`, map[string]string{"SpotToSpot": "Off"}),
 		Entry("before commitments are read", `commitments: {discover: true}`, map[string]string{"Commitments": "Reading"}),
 		Entry("with Cost Explorer but no discovery", `commitments: {costExplorer: true}`, map[string]string{"Valid": "InvalidSetting", "Commitments": "InvalidSetting"}),
-		Entry("under WhenEmpty", `binpacking: {disruption: {criteria: WhenEmpty}}`, map[string]string{"Consolidation": "WhenEmpty", "SpotToSpot": "WhenEmpty"}),
+		Entry("under WhenEmpty", `binpacking: {disruption: {criteria: WhenEmpty}}`, map[string]string{"Consolidation": "WhenEmpty", "SpotToSpot": "WhenEmpty", "ReverseFallback": "WhenEmpty"}),
 		Entry("with drift never allowed", `replacementSchedule: {windowType: Never, appliesTo: {consolidation: false, drift: true}}`, map[string]string{"DriftReplacement": "WindowClosed"}),
-		Entry("outside the window", `replacementSchedule: {windowType: Custom, windows: [{days: [TUE], timeZone: UTC}]}`, map[string]string{"Consolidation": "WindowClosed", "SpotToSpot": "WindowClosed"}),
+		Entry("outside the window", `replacementSchedule: {windowType: Custom, windows: [{days: [TUE], timeZone: UTC}]}`, map[string]string{"Consolidation": "WindowClosed", "SpotToSpot": "WindowClosed", "ReverseFallback": "WindowClosed"}),
 	)
 
 	DescribeTable("gives the next opening",
