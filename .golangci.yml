@@ -22,7 +22,7 @@ linters:
     #   cli, operator
     #   sandbox, simulation
     #   controllers, dashboard
-    #   cloudprovider
+    #   cloudprovider, telemetry, history
     #   snapshot, split, sleep, rightsize, workload
     #   fleet
     #   catalog, upstream
@@ -33,19 +33,19 @@ linters:
       rules:
         below-cli:
           list-mode: lax
-          files: ["**/pkg/{sandbox,simulation,controllers,dashboard,cloudprovider,snapshot,split,sleep,rightsize,workload,fleet,catalog,upstream,planner,cost,window,apis}/**", "!$test"]
+          files: ["**/pkg/{sandbox,simulation,controllers,dashboard,telemetry,history,cloudprovider,snapshot,split,sleep,rightsize,workload,fleet,catalog,upstream,planner,cost,window,apis}/**", "!$test"]
           deny:
             - {pkg: github.com/cluster-orch/cluster-orch/pkg/cli, desc: it is in a higher layer}
             - {pkg: github.com/cluster-orch/cluster-orch/pkg/operator, desc: it is in a higher layer}
         below-sandbox:
           list-mode: lax
-          files: ["**/pkg/{controllers,dashboard,cloudprovider,snapshot,split,sleep,rightsize,workload,fleet,catalog,upstream,planner,cost,window,apis}/**", "!$test"]
+          files: ["**/pkg/{controllers,dashboard,telemetry,history,cloudprovider,snapshot,split,sleep,rightsize,workload,fleet,catalog,upstream,planner,cost,window,apis}/**", "!$test"]
           deny:
             - {pkg: github.com/cluster-orch/cluster-orch/pkg/sandbox, desc: it is in a higher layer}
             - {pkg: github.com/cluster-orch/cluster-orch/pkg/simulation, desc: it is in a higher layer}
         below-controllers:
           list-mode: lax
-          files: ["**/pkg/{cloudprovider,snapshot,split,sleep,rightsize,workload,fleet,catalog,upstream,planner,cost,window,apis}/**", "!$test"]
+          files: ["**/pkg/{telemetry,history,cloudprovider,snapshot,split,sleep,rightsize,workload,fleet,catalog,upstream,planner,cost,window,apis}/**", "!$test"]
           deny:
             - {pkg: github.com/cluster-orch/cluster-orch/pkg/controllers, desc: it is in a higher layer}
             - {pkg: github.com/cluster-orch/cluster-orch/pkg/dashboard, desc: it is in a higher layer}

@@ -18,11 +18,13 @@ const usage = `Usage: cluster-orch-autoscaler ROLE [flags]
 
   operator      cluster schedules and VPA rules; beside another Karpenter, also the pod evictor and the shadow plan
   distributor   the split between spot and on-demand
-  cleanup       restore what those two have changed, before they are removed
+  telemetry     the cost history, the dashboard and its API
+  cleanup       restore what the operator and the distributor have changed, before they are removed
 `
 
 var roles = map[string]func(context.Context, []string) error{
-	"autoscaler": operator.RunAutoscaler, "operator": operator.RunOperator, "distributor": operator.RunDistributor, "cleanup": operator.RunCleanup,
+	"autoscaler": operator.RunAutoscaler, "operator": operator.RunOperator, "distributor": operator.RunDistributor,
+	"telemetry": operator.RunTelemetry, "cleanup": operator.RunCleanup,
 }
 
 func main() {

@@ -195,6 +195,14 @@ rules:
 - apiGroups:
   - ""
   resourceNames:
+  - cluster-orch-prices
+  resources:
+  - configmaps
+  verbs:
+  - update
+- apiGroups:
+  - ""
+  resourceNames:
   - kube-dns
   resources:
   - services

@@ -43,6 +43,9 @@ const defaultRegion = "us-east-1"
 // was about the median over the spot pools of us-east-1 in January 2024.
 const spotShare = 0.45
 
+// SpotEstimate guesses a spot price.
+func SpotEstimate(onDemand float64) float64 { return onDemand * spotShare }
+
 // usePublishedPrices takes on-demand prices from the table compiled into the provider.
 func (c *Catalog) usePublishedPrices() {
 	tables := lo.Assign(pricing.InitialOnDemandPricesAWS, pricing.InitialOnDemandPricesUSGov, pricing.InitialOnDemandPricesCN)
@@ -55,7 +58,7 @@ func (c *Catalog) estimateSpot() {
 	c.Spot = map[string]map[string]float64{}
 	for name, zones := range c.TypeZones {
 		if price, ok := c.OnDemand[name]; ok {
-			c.Spot[name] = lo.SliceToMap(zones, func(zone string) (string, float64) { return zone, price * spotShare })
+			c.Spot[name] = lo.SliceToMap(zones, func(zone string) (string, float64) { return zone, SpotEstimate(price) })
 		}
 	}
 }

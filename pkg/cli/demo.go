@@ -14,6 +14,7 @@ import (
 
 	"github.com/samber/lo"
 	"github.com/spf13/cobra"
+	"golang.org/x/term"
 
 	"github.com/cluster-orch/cluster-orch/examples/demo"
 	"github.com/cluster-orch/cluster-orch/pkg/catalog"
@@ -27,7 +28,8 @@ import (
 const demoTimeout = 8 * time.Minute
 
 func newDemoCommand() *cobra.Command {
-	return &cobra.Command{
+	var stay bool
+	cmd := &cobra.Command{
 		Use:   "demo",
 		Short: "Watch the autoscaler buy nodes for an example shop, and ride out spot faults, in a sandbox",
 		Args:  cobra.NoArgs,
@@ -38,21 +40,23 @@ func newDemoCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if err := unlessInterrupted(ctx, runDemo(ctx, cmd.OutOrStdout(), dir)); err != nil {
+			if err := unlessInterrupted(ctx, runDemo(ctx, cmd.OutOrStdout(), dir, stay)); err != nil {
 				return fmt.Errorf("%w\nAny logs are kept in %s", err, dir)
 			}
 			return os.RemoveAll(dir)
 		},
 	}
+	cmd.Flags().BoolVar(&stay, "dashboard", term.IsTerminal(int(os.Stdout.Fd())), "serve the dashboard at the end, until interrupted; the default in a terminal")
+	return cmd
 }
 
-func runDemo(ctx context.Context, out io.Writer, dir string) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, demoTimeout, fmt.Errorf("not done after %s", demoTimeout))
+func runDemo(untimed context.Context, out io.Writer, dir string, stay bool) error {
+	ctx, cancel := context.WithTimeoutCause(untimed, demoTimeout, fmt.Errorf("not done after %s", demoTimeout))
 	defer cancel()
 	prices := catalog.BuiltIn()
 	fmt.Fprintln(out, "Starting a real Kubernetes control plane, a fake AWS and the autoscaler. Nothing leaves this machine.")
 	s, err := sandbox.Start(ctx, sandbox.Options{
-		Dir: dir, Catalog: prices, Autoscaler: sandbox.ClusterOrch, BootTime: 3 * time.Second, PodStartTime: time.Second,
+		Dir: dir, Catalog: prices, Autoscaler: sandbox.ClusterOrch, Mode: sandbox.Full, BootTime: 3 * time.Second, PodStartTime: time.Second,
 	})
 	if err != nil {
 		return err
@@ -81,7 +85,27 @@ func runDemo(ctx context.Context, out io.Writer, dir string) error {
 	if err := writeDemoResult(out, bill, plan.FloorHourlyCost, stock); err != nil {
 		return err
 	}
-	return showSpot(ctx, out, s)
+	if err := showSpot(ctx, out, s); err != nil {
+		return err
+	}
+	return offerDashboard(untimed, out, s, stay)
+}
+
+func offerDashboard(ctx context.Context, out io.Writer, s *sandbox.Sandbox, stay bool) error {
+	collector, err := s.Dashboard()
+	if err != nil {
+		return err
+	}
+	r, err := collector.Report(ctx, nil)
+	if err != nil {
+		return err
+	}
+	fmt.Fprintf(out, "\nThe collector has recorded $%.4f for this run, and the fake AWS has billed $%.4f.\n", r.Spend, s.Bill().TotalCost)
+	if !stay {
+		fmt.Fprintln(out, `To see the run in the dashboard, use "cluster-orch demo --dashboard".`)
+		return nil
+	}
+	return showDashboard(ctx, out, collector, 0, false)
 }
 
 // launchShop returns the bill at the moment when all the example's pods run.

@@ -10,7 +10,6 @@ import (
 	"github.com/samber/lo"
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
-	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/cluster-orch/cluster-orch/pkg/catalog"
 	"github.com/cluster-orch/cluster-orch/pkg/fleet"
@@ -119,11 +118,9 @@ func (o *planOptions) run(ctx context.Context, out io.Writer) error {
 
 func (o *planOptions) read(ctx context.Context) (*snapshot.Snapshot, *catalog.Catalog, error) {
 	if o.cluster || o.kubeconfig != "" || o.kubeContext != "" {
-		rules := clientcmd.NewDefaultClientConfigLoadingRules()
-		rules.ExplicitPath = o.kubeconfig
-		config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: o.kubeContext}).ClientConfig()
+		config, err := clusterConfig(o.kubeconfig, o.kubeContext)
 		if err != nil {
-			return nil, nil, fmt.Errorf("reading the kubeconfig: %w", err)
+			return nil, nil, err
 		}
 		o.sources.Cluster = config
 	} else if len(o.sources.Paths) == 0 {

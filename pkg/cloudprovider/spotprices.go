@@ -46,9 +46,12 @@ func (s *SpotPrices) Reconcile(ctx context.Context) (reconciler.Result, error) {
 	return reconciler.Result{RequeueAfter: spotRefresh}, nil
 }
 
+// Latest returns the prices by instance type and zone, or nil before the first reading. They must not be changed.
+func (s *SpotPrices) Latest() map[string]map[string]float64 { return lo.FromPtr(s.latest.Load()) }
+
 // apply returns an instance type at the latest prices. The provider caches its offerings, so they are copied.
 func (s *SpotPrices) apply(it *cloudprovider.InstanceType) *cloudprovider.InstanceType {
-	byZone := lo.FromPtr(s.latest.Load())[it.Name]
+	byZone := s.Latest()[it.Name]
 	var offerings cloudprovider.Offerings
 	for i, o := range lo.Ternary(len(byZone) > 0, it.Offerings, nil) {
 		if !o.Requirements.Get(karpv1.CapacityTypeLabelKey).Has(karpv1.CapacityTypeSpot) {

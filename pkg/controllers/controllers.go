@@ -24,6 +24,7 @@ import (
 	"github.com/cluster-orch/cluster-orch/pkg/controllers/config"
 	"github.com/cluster-orch/cluster-orch/pkg/controllers/gather"
 	"github.com/cluster-orch/cluster-orch/pkg/controllers/moves"
+	"github.com/cluster-orch/cluster-orch/pkg/controllers/prices"
 	"github.com/cluster-orch/cluster-orch/pkg/controllers/provisioning"
 	"github.com/cluster-orch/cluster-orch/pkg/controllers/spot"
 	"github.com/cluster-orch/cluster-orch/pkg/controllers/steering"
@@ -61,7 +62,7 @@ func New(ctx context.Context, op *awsoperator.Operator, provider *cloudprovider.
 	writer := func() *apply.Writer {
 		return &apply.Writer{Client: op.GetClient(), Live: op.GetAPIReader(), Recorder: op.EventRecorder, Provisioner: source.Provisioner}
 	}
-	return append(all, provider.SpotPrices, &spot.Advice{Source: source}, commitments.NewController(source, op.Config),
+	return append(all, provider.SpotPrices, &spot.Advice{Source: source}, commitments.NewController(source, op.Config), &prices.Publisher{Source: source, OnDemand: op.PricingProvider},
 		provisioning.NewController(source, writer()), steering.NewController(source, writer()), moves.NewController(source, writer()), config.NewController(source))
 }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/samber/lo"
@@ -203,4 +204,9 @@ func (t *tender) releaseSpares(mv *move) {
 			t.annotate(m.claim, v1alpha1.Replaces, "")
 		}
 	}
+}
+
+// ReplacesInterrupted reports whether a claim is waiting for the pods of doomed nodes.
+func ReplacesInterrupted(claim *karpv1.NodeClaim) bool {
+	return strings.HasPrefix(claim.Annotations[v1alpha1.Replaces], evacuation+"/")
 }

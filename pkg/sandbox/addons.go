@@ -36,6 +36,7 @@ type Addon string
 const (
 	Operator    Addon = "operator"
 	Distributor Addon = "distributor"
+	Telemetry   Addon = "telemetry"
 )
 
 // The API server reaches a Service of this type by its name, which here is the loopback address.
@@ -85,7 +86,7 @@ func (s *Sandbox) startAddons(ctx context.Context) (err error) {
 		a.awsRequests.Add(1)
 		s.AWS.ServeHTTP(w, r)
 	}))
-	s.cleanups = append(s.cleanups, a.service.close, a.aws.Close, func() { s.KillAddon(Operator); s.KillAddon(Distributor) })
+	s.cleanups = append(s.cleanups, a.service.close, a.aws.Close, func() { s.KillAddon(Operator); s.KillAddon(Distributor); s.KillAddon(Telemetry) })
 	if s.opts.Mode == Coexist {
 		err = s.grant(ctx, string(Coexist))
 	}
@@ -93,7 +94,8 @@ func (s *Sandbox) startAddons(ctx context.Context) (err error) {
 		return err
 	}
 	operator := lo.Async(func() error { return s.StartAddon(ctx, Operator) })
-	return errors.Join(s.StartAddon(ctx, Distributor), <-operator)
+	telemetry := lo.Async(func() error { return s.StartAddon(ctx, Telemetry) })
+	return errors.Join(s.StartAddon(ctx, Distributor), <-operator, <-telemetry)
 }
 
 // StartAddon stops a role if it runs, and starts it under its own account. It returns once
@@ -105,6 +107,9 @@ func (s *Sandbox) StartAddon(ctx context.Context, role Addon) error {
 	command, err := s.addonCommand(ctx, string(role))
 	if err != nil {
 		return err
+	}
+	if role == Telemetry {
+		return s.startCollector(ctx, command)
 	}
 	replicas := lo.Ternary(role == Distributor, 2, 1)
 	ports, err := process.FreePorts(ctx, 3*replicas)
@@ -118,25 +123,40 @@ func (s *Sandbox) StartAddon(ctx context.Context, role Addon) error {
 		if role == Distributor {
 			replica.Args = append(replica.Args, "--webhook-address", address[2], "--pod-ip", "127.0.0.1", "--service-port", s.addons.service.port())
 			webhooks = append(webhooks, address[2])
-		} else if s.opts.CatalogDir != "" {
-			replica.Args = append(replica.Args, "--catalog", s.opts.CatalogDir)
+		} else {
+			replica.Args = append(replica.Args, s.catalogFlags()...)
 		}
-		p, err := process.Start(replica)
-		if err != nil {
-			return fmt.Errorf("starting the %s: %w", role, err)
+		if err := s.runAddon(role, replica, "http://"+address[0]+"/metrics"); err != nil {
+			return err
 		}
-		s.addons.Lock()
-		s.addons.running[role] = append(s.addons.running[role], addonRun{p, "http://" + address[0] + "/metrics"})
-		s.addons.Unlock()
-		probes = append(probes, "http://"+address[1]+"/readyz")
+		probes = append(probes, address[1])
 	}
-	err = await(ctx, "the "+string(role), func() bool {
-		return lo.EveryBy(probes, func(url string) bool { _, err := get(ctx, url); return err == nil })
-	})
+	err = awaitReady(ctx, role, probes...)
 	if role == Distributor {
 		s.addons.service.backends.Store(&webhooks)
 	}
 	return err
+}
+
+func (s *Sandbox) catalogFlags() []string {
+	return lo.Ternary(s.opts.CatalogDir == "", nil, []string{"--catalog", s.opts.CatalogDir})
+}
+
+func (s *Sandbox) runAddon(role Addon, command process.Command, metricsURL string) error {
+	p, err := process.Start(command)
+	if err != nil {
+		return fmt.Errorf("starting the %s: %w", role, err)
+	}
+	s.addons.Lock()
+	defer s.addons.Unlock()
+	s.addons.running[role] = append(s.addons.running[role], addonRun{p, metricsURL})
+	return nil
+}
+
+func awaitReady(ctx context.Context, role Addon, addresses ...string) error {
+	return await(ctx, "the "+string(role), func() bool {
+		return lo.EveryBy(addresses, func(address string) bool { _, err := get(ctx, "http://"+address+"/readyz"); return err == nil })
+	})
 }
 
 func (s *Sandbox) addonCommand(ctx context.Context, role string) (process.Command, error) {
@@ -144,7 +164,7 @@ func (s *Sandbox) addonCommand(ctx context.Context, role string) (process.Comman
 	if err != nil {
 		return process.Command{}, err
 	}
-	kubeconfig, err := s.KubeconfigOf(ctx, role)
+	kubeconfig, err := s.KubeconfigOf(ctx, lo.Ternary(role == string(Telemetry), "metrics", role))
 	return process.Command{
 		Path: path, Args: []string{role}, Log: s.AddonLog(Addon(role)), OnCrash: s.end,
 		Env: []string{"KUBECONFIG=" + kubeconfig, "AWS_ENDPOINT_URL=" + s.addons.aws.URL, "AWS_EC2_METADATA_DISABLED=true"},
@@ -193,6 +213,13 @@ func (s *Sandbox) AddonMetrics(ctx context.Context, role Addon) ([]string, error
 		text, err := get(ctx, run.metricsURL)
 		return string(text), err
 	})
+}
+
+// AddonPIDs returns the process ids of a role's replicas.
+func (s *Sandbox) AddonPIDs(role Addon) []int {
+	s.addons.Lock()
+	defer s.addons.Unlock()
+	return lo.Map(s.addons.running[role], func(run addonRun, _ int) int { return run.PID() })
 }
 
 // AddonPeakMemory is [Sandbox.PeakMemory] for a role's largest replica.

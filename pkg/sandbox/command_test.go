@@ -88,4 +88,5 @@ var _ = It("cluster-orch demo runs every pod, compares the cost and rides out sp
 	Eventually(session, 9*time.Minute).Should(gexec.Exit(0))
 	Expect(session.Out).To(gbytes.Say(`(?s)300 running.*Cluster Orchestrator bought +\$\d.*Karpenter's scheduler would buy +\$\d.*The floor +\$\d`))
 	Expect(session.Out).To(gbytes.Say(`(?s)Interruption.*\(spot, .*Fallback.*\(on-demand, .*Reverse fallback.*\(spot, .*At least [456] of`))
+	Expect(session.Out).To(gbytes.Say(`The collector has recorded \$0\.\d*[1-9]`))
 })

@@ -2,6 +2,7 @@
 package survey
 
 import (
+	"bytes"
 	"context"
 	"regexp"
 
@@ -34,6 +35,8 @@ type Source struct {
 	Cluster *rest.Config
 	// Catalog is nil for the built-in one, set to the cluster's region.
 	Catalog *catalog.Catalog
+	// Edited is a manifest, if any, that takes the place of the cluster's object of that name.
+	Edited []byte
 }
 
 // Survey is one reading.
@@ -45,7 +48,11 @@ type Survey struct {
 
 // Take lists the named resources, or all that a plan depends on.
 func (s Source) Take(ctx context.Context, only ...string) (survey Survey, err error) {
-	if survey.Snapshot, err = snapshot.Read(ctx, snapshot.Sources{Cluster: s.Cluster, Only: only}); err != nil {
+	sources := snapshot.Sources{Cluster: s.Cluster, Only: only}
+	if s.Edited != nil {
+		sources.Paths, sources.Stdin = []string{"-"}, bytes.NewReader(s.Edited)
+	}
+	if survey.Snapshot, err = snapshot.Read(ctx, sources); err != nil {
 		return survey, err
 	}
 	if survey.Catalog = s.Catalog; s.Catalog == nil {
