@@ -97,16 +97,13 @@ type gap struct {
 
 // chartOf leaves out the steps before the first sample.
 func chartOf(a history.Answer) *chart {
-	// In a few seconds, a new instance's minimum charge would look like a huge rate.
-	least := min(0.5/60, lo.Max(lo.Map(a.Series, func(p history.Point, _ int) float64 { return p.Recorded })))
-	shown := func(p history.Point) bool { return p.Recorded > 0 && p.Recorded >= least }
-	first := slices.IndexFunc(a.Series, shown)
+	first := slices.IndexFunc(a.Series, func(p history.Point) bool { return p.Recorded > 0 })
 	if first < 0 {
 		return nil
 	}
 	points := a.Series[max(0, min(first, len(a.Series)-12)):]
 	rate := func(p history.Point, dollars float64) float64 {
-		return lo.Ternary(shown(p), max(0, dollars)/p.Recorded, 0)
+		return max(0, dollars) / max(p.Recorded, 1e-9)
 	}
 	highest := max(1e-3, lo.Max(lo.Map(points, func(p history.Point, _ int) float64 { return rate(p, max(p.OnDemand, p.Spend)) })))
 	unit := math.Pow(10, math.Floor(math.Log10(highest))) / 2.5
@@ -120,7 +117,7 @@ func chartOf(a history.Answer) *chart {
 	}
 	for x, p := range points {
 		y := func(dollars float64) float64 { return math.Round(1000*(1-rate(p, dollars)/top)) / 10 }
-		if shown(p) {
+		if p.Recorded > 0 {
 			c.Bars = append(c.Bars, bar{x, y(p.Spot), y(p.Spend), y(p.OnDemand), fmt.Sprintf("%s: %s an hour, %s of it spot; %s on-demand",
 				p.From.Format(layout), dollars(rate(p, p.Spend)), dollars(rate(p, p.Spot)), dollars(rate(p, p.OnDemand)))})
 		}

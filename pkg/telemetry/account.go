@@ -38,6 +38,8 @@ type hour struct {
 // Bill is a span, priced.
 type Bill struct {
 	*history.Period
+	// Owed is the rest of the minimum charge of instances that are not yet a minute old. It is due only if they end now.
+	Owed  *history.Period
 	tabs  map[*Machine]tab
 	hour  hour
 	since time.Time
@@ -46,7 +48,7 @@ type Bill struct {
 // Account prices a span within one clock hour. Instances are billed by the second, and each
 // node's cost is divided as its pods are in the cluster. Only the given dimensions get lines.
 func (m *Meter) Account(span history.Span, c *Cluster, prices Prices, dimensions ...history.Dimension) Bill {
-	b := Bill{history.NewPeriod(span, dimensions...), map[*Machine]tab{}, hour{span, map[cost.Usage]float64{}, 0}, lo.Ternary(m.hour.To.Equal(span.From), m.since, span.From)}
+	b := Bill{history.NewPeriod(span, dimensions...), history.NewPeriod(history.Span{From: span.To, To: span.To}, dimensions...), map[*Machine]tab{}, hour{span, map[cost.Usage]float64{}, 0}, lo.Ternary(m.hour.To.Equal(span.From), m.since, span.From)}
 	if m.hour.To.Equal(span.From) && m.hour.From.Truncate(time.Hour).Equal(span.From.Truncate(time.Hour)) {
 		b.hour = hour{history.Span{From: m.hour.From, To: span.To}, maps.Clone(m.hour.usage), m.hour.saving}
 	}
@@ -60,8 +62,8 @@ func (m *Meter) Account(span history.Span, c *Cluster, prices Prices, dimensions
 		managed += lo.Ternary(machine.NodePool != "", listed, 0)
 	}
 	for w, line := range workloads {
-		b.add(history.ByWorkload, w.ID, *line)
-		b.add(history.ByNamespace, w.Namespace, *line)
+		add(b.Period, history.ByWorkload, w.ID, *line)
+		add(b.Period, history.ByNamespace, w.Namespace, *line)
 	}
 	b.addCommitments(prices.Commitments)
 	// The floor is worked out less often than nodes come and go.
@@ -83,7 +85,7 @@ func (b *Bill) addMachine(m *Machine, n *Node, prices Prices, workloads map[*Wor
 	hours, lived := (billed - before.billed).Hours(), (ran - before.ran).Hours()
 	// EC2 charges nothing for a spot instance that it takes back in its first hour.
 	free := reclaimed && spot && ran < time.Hour
-	if b.tabs[m] = before; lived == 0 && (!free || before.charged == 0) {
+	if b.tabs[m] = before; hours == 0 && lived == 0 && (!free || before.charged == 0) {
 		return 0
 	}
 	rate := price.HourlyCost
@@ -107,17 +109,25 @@ func (b *Bill) addMachine(m *Machine, n *Node, prices Prices, workloads map[*Wor
 		}
 		line.Add(lineOf(n.Load, lived))
 	}
-	saved := price.OnDemandCost*hours - spend
 	b.tabs[m] = tab{ran, billed, before.charged + spend}
-	b.Totals.Add(history.Totals{
-		Spend: spend, Idle: line.Idle, Spot: line.Spot, Estimated: lo.Ternary(price.Estimated, spend, 0),
+	charge(b.Period, m, price, hours, line)
+	if rest := (minimumCharge - billed).Hours(); rest > 0 {
+		owed := rest * price.HourlyCost
+		charge(b.Owed, m, price, rest, history.Line{Cost: owed, Idle: owed, Spot: lo.Ternary(spot, owed, 0)})
+	}
+	return price.HourlyCost * lived
+}
+
+func charge(p *history.Period, m *Machine, price Price, hours float64, line history.Line) {
+	spot, saved := m.CapacityType == karpv1.CapacityTypeSpot, price.OnDemandCost*hours-line.Cost
+	p.Totals.Add(history.Totals{
+		Spend: line.Cost, Idle: line.Idle, Spot: line.Spot, Estimated: lo.Ternary(price.Estimated, line.Cost, 0),
 		OnDemand: price.OnDemandCost * hours, SpotSaving: lo.Ternary(spot, saved, 0), CommitmentSaving: lo.Ternary(spot, 0, saved),
 	})
-	b.add(history.ByNode, m.Name, line)
-	b.add(history.ByNodePool, cmp.Or(m.NodePool, Unmanaged), line)
-	b.add(history.ByCapacityType, m.CapacityType, line)
-	b.add(history.ByInstanceType, cmp.Or(m.InstanceType, "(unknown)"), line)
-	return price.HourlyCost * lived
+	add(p, history.ByNode, m.Name, line)
+	add(p, history.ByNodePool, cmp.Or(m.NodePool, Unmanaged), line)
+	add(p, history.ByCapacityType, m.CapacityType, line)
+	add(p, history.ByInstanceType, cmp.Or(m.InstanceType, "(unknown)"), line)
 }
 
 // addCommitments settles the hour so far. What that saved less than the nodes were credited with is the fees that bought nothing.
@@ -142,7 +152,7 @@ func (b *Bill) addCommitments(all []cost.Commitment) {
 	b.hour.saving = saving
 	b.Totals.Add(history.Totals{Spend: unused, Idle: unused, CommitmentSaving: -unused})
 	for _, d := range [...]history.Dimension{history.ByNode, history.ByNodePool, history.ByCapacityType, history.ByInstanceType} {
-		b.add(d, UnusedCommitments, history.Line{Cost: unused, Idle: unused})
+		add(b.Period, d, UnusedCommitments, history.Line{Cost: unused, Idle: unused})
 	}
 }
 
@@ -150,8 +160,8 @@ func lineOf(l Load, hours float64) history.Line {
 	return history.Line{CPURequested: l.Requested.CPU * hours, CPUUsed: l.Used.CPU * hours, MemoryRequested: l.Requested.Memory * hours, MemoryUsed: l.Used.Memory * hours}
 }
 
-func (b *Bill) add(d history.Dimension, name string, line history.Line) {
-	if lines := b.Lines[d]; lines != nil {
+func add(p *history.Period, d history.Dimension, name string, line history.Line) {
+	if lines := p.Lines[d]; lines != nil {
 		lines.Add(name, line)
 	}
 }

@@ -142,5 +142,5 @@ func (m *Machine) ran(now time.Time) (ran, billed time.Duration) {
 	if ran = lo.CoalesceOrEmpty(end, now).Sub(m.Start); ran <= 0 {
 		return 0, 0
 	}
-	return ran, max(ran, minimumCharge)
+	return ran, lo.Ternary(end.IsZero(), ran, max(ran, minimumCharge))
 }

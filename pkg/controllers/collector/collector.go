@@ -182,11 +182,17 @@ func (c *Collector) Costs(span history.Span, dimensions ...history.Dimension) (h
 	// The store is read outside the lock. It ignores the samples that it was given meanwhile.
 	c.mu.Lock()
 	unsaved := slices.Clone(c.unsaved)
+	var owed *history.Period
 	if now := time.Now(); now.After(c.sampled) && !c.blind(now) {
-		unsaved = append(unsaved, c.meter.Account(history.Span{From: c.sampled, To: now}, c.cluster, c.prices, dimensions...).Period)
+		bill := c.meter.Account(history.Span{From: c.sampled, To: now}, c.cluster, c.prices, dimensions...)
+		unsaved, owed = append(unsaved, bill.Period), lo.Ternary(c.sampled.Before(span.To), bill.Owed, nil)
 	}
 	c.mu.Unlock()
-	return c.Store.Query(span, unsaved, dimensions...)
+	a, err := c.Store.Query(span, unsaved, dimensions...)
+	if err == nil && owed != nil {
+		a.Add(owed)
+	}
+	return a, err
 }
 
 // Decisions searches the log.
