@@ -7,7 +7,7 @@ LINTER := golangci-lint=2.12.2
 ARGS ?=
 
 # The programs are phony because go build knows best what is stale.
-.PHONY: build demo test bench bench-e2e lint generate control-plane go $(PROGRAMS)
+.PHONY: build demo test bench bench-e2e bench-addons lint generate control-plane go $(PROGRAMS)
 
 build: $(PROGRAMS)
 
@@ -33,6 +33,9 @@ bench: go
 
 bench-e2e: control-plane bin/cluster-orch-autoscaler bin/karpenter
 	go run ./test/bench-e2e $(ARGS)
+
+bench-addons: control-plane
+	go test -v -count 1 -timeout 60m ./test/addons -ginkgo.label-filter measure
 
 lint: go
 	dir="$$(tools/conda-install lint $(LINTER))" && "$$dir/golangci-lint" run ./... && "$$dir/golangci-lint" run --build-tags coexist $(TAGGED)

@@ -30,22 +30,10 @@ const (
 // classify says why a node should be emptied, or else why it stays. With a reason,
 // the Stay is what holds up a more pressing one, if anything does.
 func (v *view) classify(m *member) (Reason, Stay) {
-	np := v.nodePools[m.pool()]
-	_, retry := m.retry()
-	switch {
-	case np == nil || np.Spec.Replicas != nil:
-		return "", Stay{Reason: Policy, Message: "its NodePool is static or gone"}
-	case m.doomed:
-		return "", Stay{Reason: NotReady, Message: "EC2 is about to take it"}
-	case m.receiving:
-		return "", Stay{Reason: planner.Receiving, Message: "it is about to receive the pods of another node"}
-	case !m.initialized() || m.hasPromise():
-		return "", Stay{Reason: NotReady, Message: "it is still starting"}
-	case lo.SomeBy(m.promised, func(pod *corev1.Pod) bool { return !provisioning.IsVirtualPod(pod) }):
-		return "", Stay{Reason: planner.Receiving, Message: "a pending pod fits on it"}
-	case retry.After(v.Now):
-		return "", Stay{Reason: Backoff, Message: "its last move failed, and the next may start at " + retry.Format(time.RFC3339)}
+	if why := v.unavailable(m); why.Reason != "" {
+		return "", why
 	}
+	np := v.nodePools[m.pool()]
 	var first Stay
 	for _, reason := range choices {
 		if why, applies := v.obstacle(m, np, reason); applies && why.Reason == "" {
@@ -55,6 +43,27 @@ func (v *view) classify(m *member) (Reason, Stay) {
 		}
 	}
 	return "", first
+}
+
+// unavailable says why a node cannot be emptied now for any reason, if so.
+func (v *view) unavailable(m *member) Stay {
+	np := v.nodePools[m.pool()]
+	_, retry := m.retry()
+	switch {
+	case np == nil || np.Spec.Replicas != nil:
+		return Stay{Reason: Policy, Message: "its NodePool is static or gone"}
+	case m.doomed:
+		return Stay{Reason: NotReady, Message: "EC2 is about to take it"}
+	case m.receiving:
+		return Stay{Reason: planner.Receiving, Message: "it is about to receive the pods of another node"}
+	case !m.initialized() || m.hasPromise():
+		return Stay{Reason: NotReady, Message: "it is still starting"}
+	case lo.SomeBy(m.promised, func(pod *corev1.Pod) bool { return !provisioning.IsVirtualPod(pod) }):
+		return Stay{Reason: planner.Receiving, Message: "a pending pod fits on it"}
+	case retry.After(v.Now):
+		return Stay{Reason: Backoff, Message: "its last move failed, and the next may start at " + retry.Format(time.RFC3339)}
+	}
+	return Stay{}
 }
 
 // obstacle returns what keeps a node from being emptied for a reason, if the reason applies at all.
@@ -72,7 +81,7 @@ func (v *view) obstacle(m *member, np *karpv1.NodePool, reason Reason) (why Stay
 	case reason == ReverseFallback:
 	case d.ConsolidateAfter.Duration == nil:
 		return Stay{Reason: Policy, Message: "consolidateAfter is Never"}, true
-	case !empty && d.ConsolidationPolicy == karpv1.ConsolidationPolicyWhenEmpty:
+	case !empty && d.ConsolidationPolicy == karpv1.ConsolidationPolicyWhenEmpty && reason != PodEviction:
 		return Stay{Reason: Policy, Message: "consolidationPolicy is WhenEmpty"}, true
 	case v.settledAt(m).After(v.Now):
 		return Stay{Reason: Recent, Message: fmt.Sprintf("its pods changed within consolidateAfter (%s)", d.ConsolidateAfter.Duration)}, true

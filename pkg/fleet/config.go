@@ -60,6 +60,7 @@ func SettingsOf(spec v1alpha1.ConfigSpec) (Settings, error) {
 	applies := spec.ReplacementSchedule.AppliesTo
 	s.ConsolidationWindow = lo.Ternary(lo.FromPtrOr(applies.Consolidation, true), schedule, window.Schedule{})
 	s.ReturnWindow = lo.Ternary(lo.FromPtrOr(applies.ReverseFallback, true), schedule, window.Schedule{})
+	s.Evictor, s.EvictorWindow = evictorOf(packing.PodEviction), lo.Ternary(packing.PodEviction != nil && lo.FromPtrOr(applies.PodEviction, true), schedule, window.Schedule{})
 	s.DriftWindow, s.AgeWindow = lo.Ternary(applies.Drift, schedule, window.Schedule{}), lo.Ternary(applies.Age, schedule, window.Schedule{})
 	return s, errors.Join(append(r.errs, err, undeclared)...)
 }

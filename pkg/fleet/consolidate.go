@@ -130,7 +130,7 @@ func Consolidate(ctx context.Context, c *Cluster) (Consolidation, error) {
 		}
 	}
 	s.removeEmpty(due[Empty])
-	err := s.rearrange(ctx, due)
+	err := errors.Join(s.rearrange(ctx, due), s.evictSparse())
 	s.explainCovered()
 	s.keepShortfalls()
 	return s.Consolidation, err

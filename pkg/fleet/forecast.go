@@ -106,7 +106,7 @@ func withoutDelays(c Cluster) Cluster {
 	s := &c.Settings
 	s.DryRun, s.MaxAge, s.Budgets = false, 0, forbidding(s.Budgets)
 	s.ReturnAfter = min(s.ReturnAfter, longestHorizon)
-	for _, schedule := range []*window.Schedule{&s.ConsolidationWindow, &s.DriftWindow, &s.ReturnWindow} {
+	for _, schedule := range []*window.Schedule{&s.ConsolidationWindow, &s.DriftWindow, &s.EvictorWindow, &s.ReturnWindow} {
 		if len(schedule.Spans) > 0 {
 			*schedule = window.Schedule{}
 		}

@@ -48,8 +48,11 @@ type Settings struct {
 	Commitments     []cost.Commitment
 	CommitmentShare float64
 
+	// Evictor is nil while the pod evictor is off.
+	Evictor *Evictor
+
 	// When moves of each kind may start.
-	ConsolidationWindow, DriftWindow, AgeWindow, ReturnWindow window.Schedule
+	ConsolidationWindow, DriftWindow, AgeWindow, ReturnWindow, EvictorWindow window.Schedule
 }
 
 // DefaultSettings apply where there is no ClusterOrchestratorConfig.
@@ -87,6 +90,7 @@ const (
 	Aged            Reason = "Aged"
 	ReverseFallback Reason = "ReverseFallback"
 	Underutilized   Reason = "Underutilized"
+	PodEviction     Reason = "PodEviction"
 )
 
 // choices are the reasons for which a search may start a move.
@@ -104,12 +108,16 @@ func (r Reason) Budget() karpv1.DisruptionReason {
 }
 
 // forced reasons need no saving.
-func (r Reason) forced() bool { return r != Empty && r != ReverseFallback && r != Underutilized }
+func (r Reason) forced() bool {
+	return r != Empty && r != ReverseFallback && r != Underutilized && r != PodEviction
+}
 
 // toSpot reasons are served only by spot nodes.
 func (r Reason) toSpot() bool { return r == Rebalanced || r == ReverseFallback }
 
 // Window is when moves for a reason may start.
 func (s Settings) Window(r Reason) window.Schedule {
-	return map[Reason]window.Schedule{Underutilized: s.ConsolidationWindow, Drifted: s.DriftWindow, Aged: s.AgeWindow, ReverseFallback: s.ReturnWindow}[r]
+	return map[Reason]window.Schedule{
+		Underutilized: s.ConsolidationWindow, Drifted: s.DriftWindow, Aged: s.AgeWindow, ReverseFallback: s.ReturnWindow, PodEviction: s.EvictorWindow,
+	}[r]
 }

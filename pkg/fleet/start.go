@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
@@ -85,6 +86,14 @@ func (c *Changes) say(m *member, reason, message string) {
 	c.Events = append(c.Events, events.Event{
 		InvolvedObject: m.claim, Type: corev1.EventTypeNormal, Reason: reason, Message: message, DedupeValues: []string{m.claim.Name, message},
 	})
+}
+
+// StayEvent tells why a claim's node stays, at most twice an hour.
+func StayEvent(claim *karpv1.NodeClaim, why Stay) events.Event {
+	return events.Event{
+		InvolvedObject: claim, Type: corev1.EventTypeNormal, Reason: "Stays", Message: why.Reason + ": " + why.Message,
+		DedupeValues: []string{claim.Name, why.Reason}, DedupeTimeout: 30 * time.Minute,
+	}
 }
 
 func (c *Changes) warn(m *member, reason, message string) {

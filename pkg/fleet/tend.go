@@ -84,6 +84,7 @@ func Tend(c *Cluster) (Tending, error) {
 			t.spendRiders(m)
 		}
 	}
+	t.noteStrays()
 	evacuating := t.moveOf(evacuation)
 	hurried, landed := t.landed(evacuating), true
 	for _, mv := range lo.Without(t.moves, evacuating) {
@@ -132,6 +133,8 @@ func (t *tender) review(mv *move, landed bool) {
 		switch {
 		case protected:
 			t.abandon(m, protection.Message, false)
+		case r.Reason == PodEviction && t.Settings.Evictor == nil:
+			t.abandon(m, "the pod evictor has been switched off", false)
 		case t.Settings.Disabled || t.Settings.DryRun:
 			t.abandon(m, "the ClusterOrchestratorConfig is disabled or set to dry run", false)
 		case closed && !begun:
@@ -194,7 +197,8 @@ func (t *tender) finish(m *member) {
 
 // abandon gives a node back. A failure delays its next move.
 func (t *tender) abandon(m *member, why string, failure bool) {
-	if failure {
+	// The pod evictor has no price that would stop it, so every attempt that cost an eviction counts.
+	if failure || (m.record.Reason == PodEviction && m.record.Wave != nil) {
 		t.annotate(m.claim, v1alpha1.MoveRetry, t.nextRetry(m, m.move.incomplete() && m.record.Evicting.IsZero()))
 	}
 	t.end(m, Abandoned)
@@ -257,6 +261,9 @@ func (t *tender) tidy() {
 			if m.draining() {
 				removeTaint(t.edit(m.node), karpv1.DisruptedTaintKey)
 			}
+		}
+		if hasTaint(m.node, v1alpha1.DrainingTaint) { // left by coexist mode
+			*t.edit(m.node) = *Unmarked(t.edit(m.node))
 		}
 		if len(m.movable()) > 0 {
 			t.annotate(m.claim, v1alpha1.Unused, "")

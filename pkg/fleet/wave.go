@@ -37,9 +37,7 @@ func (t *tender) landed(mv *move) bool {
 		if w == nil || len(w.Bound) == 0 {
 			continue
 		}
-		if slices.ContainsFunc(t.Pending, func(pod *corev1.Pod) bool {
-			return lo.HasKey(w.Bound, ownerOf(pod)) && t.Now.Sub(pod.CreationTimestamp.Time) > 2*time.Second
-		}) {
+		if len(t.strayed(m)) > 0 {
 			for _, source := range mv.sources {
 				source.record.Strayed = true
 			}
@@ -51,6 +49,13 @@ func (t *tender) landed(mv *move) bool {
 		}
 	}
 	return landed
+}
+
+// strayed returns the owners in a source's last wave that have a pod which is left pending.
+func (t *tender) strayed(m *member) []types.UID {
+	return lo.FilterMap(t.Pending, func(pod *corev1.Pod, _ int) (types.UID, bool) {
+		return ownerOf(pod), lo.HasKey(lo.FromPtr(m.record.Wave).Bound, ownerOf(pod)) && t.Now.Sub(pod.CreationTimestamp.Time) > 2*time.Second
+	})
 }
 
 // closeWave notes what came of a wave. An admission webhook may refuse an eviction that the

@@ -53,7 +53,8 @@ func RunOperator(ctx context.Context, args []string) error {
 		(&vpa.Controller{Client: cached, Live: live, Clock: now, Survey: prices}).Loop(),
 	}
 	if *beside {
-		loops = append(loops, coexist.Status(cached), (&coexist.Shadow{Client: cached, Clock: now, Survey: prices}).Loop())
+		loops = append(loops, coexist.Status(cached), (&coexist.Shadow{Client: cached, Clock: now, Survey: prices}).Loop(),
+			(&coexist.Evictor{Client: cached, Clock: now, Recorder: recorder}).Loop())
 	}
 	for _, l := range loops {
 		if err := l.Register(ctx, m); err != nil {

@@ -25,6 +25,7 @@ func (s *Simulation) checkOpen(n *Node) {
 	schedule := map[fleet.Reason]window.Schedule{
 		fleet.Underutilized: s.Settings.ConsolidationWindow, fleet.Drifted: s.Settings.DriftWindow, fleet.Aged: s.Settings.AgeWindow,
 		fleet.ReverseFallback: s.Settings.ReturnWindow,
+		fleet.PodEviction:     s.Settings.EvictorWindow,
 	}[n.move.Reason]
 	if s.Settings.Disabled || s.Settings.DryRun || !schedule.Open(s.now) {
 		s.violate("%s was disrupted as %s while moves were off or their window was closed", n.Name, n.move.Reason)

@@ -28,8 +28,10 @@ import (
 	"github.com/cluster-orch/cluster-orch/pkg/sandbox/sandboxtest"
 )
 
+func isWrite(e auditv1.Event) bool { return !slices.Contains([]string{"get", "list", "watch"}, e.Verb) }
+
 func writesKarpenter(e auditv1.Event, _ int) bool {
-	return strings.HasPrefix(lo.FromPtr(e.ObjectRef).APIGroup, "karpenter.") && !slices.Contains([]string{"get", "list", "watch"}, e.Verb)
+	return isWrite(e) && strings.HasPrefix(lo.FromPtr(e.ObjectRef).APIGroup, "karpenter.")
 }
 
 func isForbidden(e auditv1.Event, _ int) bool {

@@ -4,6 +4,7 @@
 package addons_test
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"strings"
@@ -32,7 +33,9 @@ func TestAddons(t *testing.T) {
 	RegisterFailHandler(Fail)
 	SetDefaultEventuallyTimeout(90 * time.Second)
 	SetDefaultEventuallyPollingInterval(250 * time.Millisecond)
-	RunSpecs(t, "Add-ons")
+	suite, reporter := GinkgoConfiguration()
+	suite.LabelFilter = cmp.Or(suite.LabelFilter, "!"+measure)
+	RunSpecs(t, "Add-ons", suite, reporter)
 }
 
 var box *sandbox.Sandbox
@@ -48,8 +51,10 @@ var _ = Describe("Beside stock Karpenter", Ordered, ContinueOnFailure, func() {
 		}
 	})
 	Describe("the distributor", distributorSpecs)
+	Describe("the pod evictor", evictorStartSpecs)
 	Describe("schedules", scheduleSpecs)
 	Describe("VPA rules", vpaSpecs)
+	Describe("the pod evictor", evictorEndSpecs)
 	Describe("the product", productSpecs)
 })
 

@@ -132,5 +132,12 @@ const (
 	Admission = Group + "/admission"
 )
 
-// DrainingTaint, with the effect NoSchedule, is on a node that the pod evictor empties for another Karpenter to remove.
-const DrainingTaint = Group + "/draining"
+// Marks of the pod evictor. Beside another Karpenter, those of a move are on the Node too.
+const (
+	// DrainingTaint, with the effect NoSchedule, is on a node that is emptied for another Karpenter to remove.
+	DrainingTaint = Group + "/draining"
+	// Emptied is on such a node once it is empty, and says since when.
+	Emptied = Group + "/emptied"
+	// Strays says in JSON, by owner UID, until when a workload is left alone because an evicted pod found no place.
+	Strays = Group + "/strays"
+)

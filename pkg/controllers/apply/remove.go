@@ -2,33 +2,24 @@ package apply
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/cluster-orch/cluster-orch/pkg/controllers/eviction"
 	"github.com/cluster-orch/cluster-orch/pkg/fleet"
 )
 
-// evict names the UID, since a StatefulSet reuses its pods' names. A refusal is no error: the next wave tries again.
+// evict takes a refusal for no error: the next wave tries again.
 func (w *Writer) evict(ctx context.Context, pod *corev1.Pod) error {
-	name := metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}
-	err := w.Client.SubResource("eviction").Create(ctx, &corev1.Pod{ObjectMeta: name}, &policyv1.Eviction{
-		ObjectMeta: name, DeleteOptions: &metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &pod.UID}},
-	})
-	switch {
-	case err == nil:
+	evicted, err := eviction.Request(ctx, w.Client, pod)
+	if evicted {
 		w.rememberDeleted(pod.DeepCopy())
-	case apierrors.IsTooManyRequests(err), apierrors.IsNotFound(err), apierrors.IsConflict(err):
-	default:
-		return fmt.Errorf("%s/%s: %w", pod.Namespace, pod.Name, err)
 	}
-	return nil
+	return err
 }
 
 func (w *Writer) stop(ctx context.Context, pod *corev1.Pod) error {

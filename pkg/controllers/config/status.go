@@ -75,6 +75,8 @@ func StatusOf(config *v1alpha1.ClusterOrchestratorConfig, seen Observed, now tim
 		paused, onlyEmpty, closed(s.ConsolidationWindow))
 	set(v1alpha1.ConditionSpotToSpot, "Active", fmt.Sprintf("Spot nodes are replaced by others for a saving of at least %.0f%%", 100*max(s.MinSaving, s.MinSpotSaving)),
 		when(!s.SpotToSpot, "Off", "spec.binpacking.enableSpotToSpot is false"), paused, onlyEmpty, closed(s.ConsolidationWindow))
+	evicting, idle := evictorState(s, seen.NodePools)
+	set(v1alpha1.ConditionPodEviction, "Active", evicting, idle, paused, closed(s.EvictorWindow))
 	set(v1alpha1.ConditionDriftReplacement, "Active", "Drifted nodes are replaced", paused, closed(s.DriftWindow))
 	set(v1alpha1.ConditionAgeReplacement, "Active", "Nodes are replaced ahead of expireAfter"+lo.Ternary(s.MaxAge > 0, ", or at the age of "+config.Spec.NodePreferences.TTL, ""),
 		paused, closed(s.AgeWindow))

@@ -5,11 +5,9 @@ import (
 	"context"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
-	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	crmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
@@ -58,10 +56,7 @@ func (r reporter) searched(ctx context.Context, cluster *fleet.Cluster, c fleet.
 		staying.WithLabelValues(why.Reason).Inc()
 		// Passing states would crowd a claim's other events out of the client's rate limit.
 		if why.Reason != fleet.NotReady && why.Reason != fleet.Recent {
-			r.recorder.Publish(events.Event{
-				InvolvedObject: claim, Type: corev1.EventTypeNormal, Reason: "Stays", Message: why.Reason + ": " + why.Message,
-				DedupeValues: []string{claim.Name, why.Reason}, DedupeTimeout: 30 * time.Minute,
-			})
+			r.recorder.Publish(fleet.StayEvent(claim, why))
 		}
 	}
 	found.Reset()
