@@ -38,7 +38,7 @@ var _ = Describe("The status at noon on a Monday", func() {
 
 	DescribeTable("says which features are inactive, and why",
 		func(spec string, want map[string]string) {
-			Expect(inactive(statusOf(spec))).To(Equal(lo.Assign(map[string]string{"Surge": "Off", "Commitments": "Off"}, want)))
+			Expect(inactive(statusOf(spec))).To(Equal(lo.Assign(map[string]string{"Surge": "Off", "Commitments": "Off", "PodEviction": "Off"}, want)))
 		},
 		Entry("by default", `{}`, nil),
 		Entry("in a dry run", `dryRun: true`, map[string]string{
