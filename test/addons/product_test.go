@@ -49,7 +49,7 @@ func productSpecs() {
 	It("says which features need the autoscaler, and what that would save", func(ctx SpecContext) {
 		apply(ctx, team{name: "split", instanceTypes: "m6i.4xlarge, m6i.large"}.yaml())
 		configure(ctx, `{"binpacking": {"minSavingPercent": 2}}`)
-		for _, feature := range []string{v1alpha1.ConditionConsolidation, v1alpha1.ConditionSpotToSpot, v1alpha1.ConditionSpotOrchestration, v1alpha1.ConditionFallback, v1alpha1.ConditionReverseFallback} {
+		for _, feature := range []string{v1alpha1.ConditionConsolidation, v1alpha1.ConditionSpotToSpot, v1alpha1.ConditionSpotOrchestration, v1alpha1.ConditionFallback, v1alpha1.ConditionReverseFallback, v1alpha1.ConditionCommitments} {
 			Eventually(ctx, condition(feature)).Should(HaveField("Message", coexist.Inactive), feature)
 		}
 		Eventually(ctx, func(g Gomega) {
