@@ -147,6 +147,9 @@ func newView(c *Cluster) *view {
 	v := join(c)
 	for _, pod := range c.Bound {
 		if m := v.byNode[pod.Spec.NodeName]; m != nil && !podutils.IsTerminal(pod) {
+			if m.doomed {
+				pod = fallingBack(pod)
+			}
 			m.pods = append(m.pods, pod)
 		}
 	}

@@ -47,27 +47,22 @@ func OwnerOf(pod *corev1.Pod) *metav1.OwnerReference {
 	return owner
 }
 
-func isSideKey(key string) bool { return key == karpv1.CapacityTypeLabelKey || key == nodeGroupLabel }
-
-func isAboutSide(r corev1.NodeSelectorRequirement) bool { return isSideKey(r.Key) }
+func isAboutSide(r corev1.NodeSelectorRequirement) bool { return fleet.IsCapacityKey(r.Key) }
 
 func choosesSide(pod *corev1.Pod) bool {
 	terms := slices.Clone(fleet.RequiredTerms(pod))
 	for _, preferred := range lo.FromPtr(lo.FromPtr(pod.Spec.Affinity).NodeAffinity).PreferredDuringSchedulingIgnoredDuringExecution {
 		terms = append(terms, preferred.Preference)
 	}
-	return lo.SomeBy(lo.Keys(pod.Spec.NodeSelector), isSideKey) ||
+	return lo.SomeBy(lo.Keys(pod.Spec.NodeSelector), fleet.IsCapacityKey) ||
 		lo.SomeBy(terms, func(t corev1.NodeSelectorTerm) bool { return lo.SomeBy(t.MatchExpressions, isAboutSide) }) ||
-		lo.SomeBy(pod.Spec.TopologySpreadConstraints, func(c corev1.TopologySpreadConstraint) bool { return isSideKey(c.TopologyKey) })
+		lo.SomeBy(pod.Spec.TopologySpreadConstraints, func(c corev1.TopologySpreadConstraint) bool { return fleet.IsCapacityKey(c.TopologyKey) })
 }
 
 // Offers reports whether some NodePool could launch a node of a side for a pod, were it not pinned.
 func (s Supply) Offers(pod *corev1.Pod, side Side) bool {
 	probe := &corev1.Pod{Spec: corev1.PodSpec{NodeSelector: pod.Spec.NodeSelector, Tolerations: pod.Spec.Tolerations}}
-	require(probe, lo.Map(fleet.RequiredTerms(pod), func(t corev1.NodeSelectorTerm, _ int) corev1.NodeSelectorTerm {
-		t.MatchExpressions = slices.DeleteFunc(slices.Clone(t.MatchExpressions), isAboutSide)
-		return t
-	}), Supply{}.alternatives(side))
+	require(probe, fleet.UnpinnedTerms(pod), Supply{}.alternatives(side))
 	return lo.SomeBy(s.NodePools, func(np *karpv1.NodePool) bool {
 		broken := lo.SomeBy(np.Status.Conditions, func(c status.Condition) bool {
 			return c.Type == status.ConditionReady && c.Status == metav1.ConditionFalse

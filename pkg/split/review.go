@@ -36,6 +36,13 @@ func Stuck(pod *corev1.Pod, claims []*karpv1.NodeClaim, now time.Time) bool {
 	}))
 }
 
+// SpotIsShort reports whether the autoscaler has just bought on-demand for want of spot. Pods need not then wait to find that out.
+func SpotIsShort(claims []*karpv1.NodeClaim, now time.Time) bool {
+	return lo.SomeBy(claims, func(claim *karpv1.NodeClaim) bool {
+		return claim.Labels[v1alpha1.Fallback] != "" && now.Sub(claim.CreationTimestamp.Time) < ShortFor
+	})
+}
+
 // Waits reports whether a pinned pod has been refused by the scheduler. A Job's never counts.
 func Waits(pod *corev1.Pod) bool {
 	return pod.Annotations[v1alpha1.Placement] == Pinned && podutils.IsActive(pod) && podutils.IsProvisionable(pod) &&

@@ -11,6 +11,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/cluster-orch/cluster-orch/pkg/fleet"
 )
 
 // Side is a kind of capacity. The zero value is not known.
@@ -23,7 +25,7 @@ const (
 )
 
 // The label of an EKS managed node group's nodes.
-const nodeGroupLabel, nodeGroupSpot = "eks.amazonaws.com/capacityType", "SPOT"
+const nodeGroupLabel, nodeGroupSpot = fleet.NodeGroupCapacityLabel, "SPOT"
 
 // Other returns the opposite side.
 func (s Side) Other() Side {

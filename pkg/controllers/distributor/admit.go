@@ -48,7 +48,7 @@ func (d *distributor) Handle(ctx context.Context, request admission.Request) adm
 	for start := d.clock.Now(); ; d.clock.Sleep(time.Millisecond) {
 		w, _ := d.workload(ctx, pod.Namespace, owner, *rule)
 		if at, short, ok := d.ledger.promise(string(request.UID), pod, w, d.clock.Since(start) > catchUp, d.clock.Now()); ok {
-			placed := split.Place(pod, at, s.supply, short)
+			placed := split.Place(pod, at, s.supply, short || (at.Side == split.Spot && d.spotShort.Load()))
 			placed.Annotations[v1alpha1.Admission] = string(request.UID)
 			admitted.WithLabelValues(string(at.Side), placed.Annotations[v1alpha1.Placement]).Inc()
 			return admission.Patched("", patchFor(pod, placed)...)

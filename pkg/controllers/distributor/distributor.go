@@ -65,6 +65,8 @@ type distributor struct {
 	ledger *ledger
 	keys   keys
 	relay  relay
+	// spotShort is the leader's last reading of split.SpotIsShort.
+	spotShort atomic.Bool
 	// registered is nil before the first attempt.
 	registered atomic.Pointer[registration]
 }

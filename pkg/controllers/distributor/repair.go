@@ -61,6 +61,7 @@ func (r *repairer) pass(ctx context.Context) error {
 		return err
 	}
 	now, launching := r.clock.Now(), lo.ToSlicePtr(claims.Items)
+	r.spotShort.Store(split.SpotIsShort(launching, now))
 	if r.activeSince.IsZero() || s.Idle() || registered.err != nil {
 		r.activeSince = now
 	}
