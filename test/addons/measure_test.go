@@ -1,7 +1,6 @@
 package addons_test
 
 import (
-	"context"
 	"fmt"
 	"io"
 	"net"
@@ -15,10 +14,11 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"github.com/samber/lo"
-	appsv1 "k8s.io/api/apps/v1"
+	"golang.org/x/sync/errgroup"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	auditv1 "k8s.io/apiserver/pkg/apis/audit/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/cluster-orch/cluster-orch/pkg/apis/v1alpha1"
 	"github.com/cluster-orch/cluster-orch/pkg/controllers/distributor"
@@ -75,10 +75,44 @@ func (t *tap) take() (sorted []time.Duration) {
 }
 
 var _ = It("measures the webhook's latency", Label(measure), func(ctx SpecContext) {
-	const workloads, each, step, steps = 200, 100, 2, 3000
+	const each, present, timed = 100, 20_000, 4_000
 	box = sandboxtest.Start(ctx, sandbox.Options{Mode: sandbox.Coexist})
 	box.StopAddon(sandbox.Operator)
-	apply(ctx, team{name: "load", instanceTypes: "m6i.large"}.yaml(), distributionRule("load", seventyThirty))
+	box.StopAddon(sandbox.Distributor)
+	apply(ctx, team{name: "load", instanceTypes: "m6i.large"}.yaml())
+
+	// No controller or scheduler takes these Jobs and their pods, since two processors cannot run those at this rate too.
+	jobs := lo.Times((present+timed)/each, func(i int) *batchv1.Job {
+		job := named[batchv1.Job]("load", fmt.Sprint("batch-", i))
+		job.Spec = batchv1.JobSpec{ManagedBy: new("example.com/none"), Parallelism: new(int32(each)), Template: corev1.PodTemplateSpec{Spec: corev1.PodSpec{
+			SchedulerName: "none", RestartPolicy: corev1.RestartPolicyNever, NodeSelector: map[string]string{"team": "load"}, Containers: []corev1.Container{{Name: "app", Image: "app"}},
+		}}}
+		Expect(box.Client.Create(ctx, job)).To(Succeed())
+		return job
+	})
+	var creating errgroup.Group
+	var onDemand atomic.Int32
+	create := func(i int) {
+		creating.Go(func() error {
+			job := jobs[i/each]
+			pod := &corev1.Pod{Spec: *job.Spec.Template.Spec.DeepCopy(), ObjectMeta: metav1.ObjectMeta{
+				Namespace: "load", Name: fmt.Sprint("pod-", i), OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(job, batchv1.SchemeGroupVersion.WithKind("Job"))},
+			}}
+			err := box.Client.Create(ctx, pod)
+			onDemand.Add(lo.Ternary[int32](pod.Labels[v1alpha1.Capacity] == "on-demand", 1, 0))
+			return err
+		})
+	}
+	creating.SetLimit(32)
+	start := time.Now()
+	for i := range present {
+		create(i)
+	}
+	Expect(creating.Wait()).To(Succeed())
+	say("%d pods created in %s", present, time.Since(start))
+
+	apply(ctx, distributionRule("load", seventyThirty))
+	Expect(box.StartAddon(ctx, sandbox.Distributor)).To(Succeed())
 	Eventually(ctx, read(theWebhook)).Should(HaveField("Webhooks", HaveLen(1)))
 	port := strconv.Itoa(int(*lo.Must(read(theWebhook)(ctx)).Webhooks[0].ClientConfig.Service.Port))
 	listener, err := net.Listen("tcp", "127.0.0.2:"+port)
@@ -88,33 +122,20 @@ var _ = It("measures the webhook's latency", Label(measure), func(ctx SpecContex
 	go calls.serve(listener, "127.0.0.1:"+port)
 	patch(ctx, named[corev1.Service]("kube-system", distributor.Name), `{"spec": {"externalName": "127.0.0.2"}}`)
 	Expect(awaitSplit(ctx, box, "load")).To(Succeed())
-
-	// No scheduler takes the pods, which leaves the processors to their creation.
-	for i := range workloads {
-		apply(ctx, app{team: "load", name: fmt.Sprint("web-", i), kind: "ReplicaSet", replicas: each, podSpec: "schedulerName: none"}.yaml())
-	}
-	created := func(ctx context.Context) (int, error) {
-		var sets appsv1.ReplicaSetList
-		err := box.Client.List(ctx, &sets, client.InNamespace("load"))
-		return lo.SumBy(sets.Items, func(set appsv1.ReplicaSet) int { return int(set.Status.Replicas) }), err
-	}
-	Eventually(ctx, created).WithPolling(time.Second).WithTimeout(10 * time.Minute).Should(Equal(workloads * each))
-	time.Sleep(10 * time.Second)
+	time.Sleep(5 * time.Second)
 
 	calls.take()
-	start := time.Now()
-	for i := range steps {
-		time.Sleep(time.Until(start.Add(time.Duration(i) * step * time.Second / 200)))
-		patch(ctx, named[appsv1.ReplicaSet]("load", fmt.Sprint("web-", i%workloads)), fmt.Sprintf(`{"spec": {"replicas": %d}}`, each+step*(1+i/workloads)))
+	start = time.Now()
+	for i := range timed {
+		time.Sleep(time.Until(start.Add(time.Duration(i) * time.Second / 200)))
+		create(present + i)
 	}
-	Eventually(ctx, created).Should(Equal(workloads*each + step*steps))
+	Expect(creating.Wait()).To(Succeed())
 	took, times := time.Since(start), calls.take()
-	Expect(len(times)).To(BeNumerically(">=", step*steps))
-	say("%d calls at %.0f a second: median %s, 99th percentile %s, longest %s; the larger replica peaked at %d MiB", len(times), step*steps/took.Seconds(),
+	Expect(len(times)).To(BeNumerically(">=", timed))
+	say("%d calls at %.0f a second: median %s, 99th percentile %s, longest %s; the larger replica peaked at %d MiB", len(times), timed/took.Seconds(),
 		times[len(times)/2], times[len(times)*99/100], lo.Max(times), box.AddonPeakMemory(sandbox.Distributor)>>20)
-	var pods corev1.PodList
-	Expect(box.Client.List(ctx, &pods, client.InNamespace("load"), client.MatchingLabels{v1alpha1.Capacity: "on-demand"})).To(Succeed())
-	Expect(lo.CountBy(pods.Items, func(pod corev1.Pod) bool { return pod.Labels["app"] != "" })).To(Equal((workloads*each + step*steps) * 3 / 10))
+	Expect(onDemand.Load()).To(BeEquivalentTo(timed * 3 / 10))
 })
 
 var _ = It("measures the evictor's saving, and then ten idle minutes with every add-on at work", Label(measure), func(ctx SpecContext) {
