@@ -68,6 +68,8 @@ type Cluster struct {
 	Deployments       []*appsv1.Deployment
 	// Prices holds the spot prices of the last hour. See [ObservePrices].
 	Prices cost.History
+	// LastSearch is the Recall of the last [Consolidation], if any.
+	LastSearch Recall
 }
 
 // Storage is what a pod's volumes ask of its node. See [planner.Group].

@@ -41,6 +41,8 @@ type Consolidation struct {
 	Stays map[string]Stay
 	// HourlyCost is that of all our nodes whose price is known.
 	HourlyCost float64
+	// Recall is for the next search's Cluster.
+	Recall Recall
 }
 
 // Move describes a move for people.
@@ -226,7 +228,7 @@ func (s *search) rearrange(ctx context.Context, due map[Reason]map[string][]plan
 	if len(rounds) == 0 {
 		return nil
 	}
-	moves, stays, err := planner.Rearrange(s.in, rounds, planner.MoveRules{
+	moves, stays, err := s.ask(rounds, planner.MoveRules{
 		Overlap: overlap, MinSaving: s.Settings.MinSaving, SpotToSpot: s.Settings.SpotToSpot, MinSpotSaving: s.Settings.MinSpotSaving,
 		Abort: func() bool { return errors.Is(context.Cause(ctx), ErrNotice) },
 	})

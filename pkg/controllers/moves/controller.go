@@ -43,6 +43,7 @@ type Controller struct {
 	writer *apply.Writer
 
 	prices     cost.History
+	recall     fleet.Recall
 	nextSearch time.Time
 	// abort ends the search under way.
 	abort atomic.Pointer[context.CancelCauseFunc]
@@ -156,7 +157,7 @@ func (c *Controller) search(ctx context.Context) error {
 		return err
 	}
 	fleet.ObservePrices(c.prices, cluster)
-	cluster.Prices = c.prices
+	cluster.Prices, cluster.LastSearch = c.prices, c.recall
 	limited, cancel := context.WithTimeout(abortable, time.Minute)
 	defer cancel()
 	start := c.source.Clock.Now()
@@ -166,7 +167,7 @@ func (c *Controller) search(ctx context.Context) error {
 	}
 	took := c.source.Clock.Since(start)
 	searchSeconds.Observe(took.Seconds())
-	c.nextSearch = start.Add(lo.Clamp(rest*took, SearchEvery, longestRest))
+	c.nextSearch, c.recall = start.Add(lo.Clamp(rest*took, SearchEvery, longestRest)), found.Recall
 	if _, err := c.writer.Apply(ctx, found.Changes); err != nil {
 		return err
 	}
