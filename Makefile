@@ -4,10 +4,11 @@ TAGGED := ./cmd/cluster-orch-autoscaler ./pkg/operator
 LINTER := golangci-lint=2.12.2
 
 # Arguments for bench-e2e, such as ARGS="-skip-settle -run cluster-orch". ARGS=-h lists them.
+# Or for soak, such as ARGS="-seed 2 -length 1h".
 ARGS ?=
 
 # The programs are phony because go build knows best what is stale.
-.PHONY: build demo test bench bench-e2e bench-addons lint generate control-plane go $(PROGRAMS)
+.PHONY: build demo test soak bench bench-e2e bench-addons lint generate control-plane go $(PROGRAMS)
 
 build: $(PROGRAMS)
 
@@ -27,6 +28,9 @@ demo: control-plane bin/cluster-orch bin/cluster-orch-autoscaler
 # cached, since go test cannot see into the programs that the sandbox starts.
 test: control-plane build
 	go test -p 1 -count 1 -timeout 25m ./...
+
+soak: control-plane build
+	go test -count 1 -timeout 0 ./test/soak -ginkgo.v -ginkgo.timeout 24h -length 30m $(ARGS)
 
 bench: go
 	go test -p 1 -run '^$$' -bench . -benchmem -timeout 60m ./...

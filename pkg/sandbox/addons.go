@@ -166,7 +166,7 @@ func (s *Sandbox) addonCommand(ctx context.Context, role string) (process.Comman
 	}
 	kubeconfig, err := s.KubeconfigOf(ctx, lo.Ternary(role == string(Telemetry), "metrics", role))
 	return process.Command{
-		Path: path, Args: []string{role}, Log: s.AddonLog(Addon(role)), OnCrash: s.end,
+		Path: path, Args: []string{role}, Log: s.AddonLog(Addon(role)), OnCrash: s.opts.OnRoleExit,
 		Env: []string{"KUBECONFIG=" + kubeconfig, "AWS_ENDPOINT_URL=" + s.addons.aws.URL, "AWS_EC2_METADATA_DISABLED=true"},
 	}, err
 }

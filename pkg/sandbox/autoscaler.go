@@ -95,7 +95,7 @@ func (s *Sandbox) StartAutoscaler(ctx context.Context, kind Autoscaler) error {
 			return err
 		}
 	}
-	command.Env, command.Log, command.OnCrash = s.AutoscalerEnv(kubeconfig, ports[0], ports[1]), s.AutoscalerLog(), s.end
+	command.Env, command.Log, command.OnCrash = s.AutoscalerEnv(kubeconfig, ports[0], ports[1]), s.AutoscalerLog(), s.opts.OnRoleExit
 	command.Args = append(command.Args, s.opts.AutoscalerFlags...)
 	previous := s.leader(ctx)
 	p, err := process.Start(command)

@@ -66,6 +66,8 @@ type Options struct {
 	// Listener runs the interrupt listener, in this process, for each instance's node.
 	// Nil means that it runs if Autoscaler is [ClusterOrch].
 	Listener *bool
+	// OnRoleExit is told when the autoscaler or an add-on ends by itself. If it is nil, that ends the sandbox.
+	OnRoleExit func(error)
 	// BinDir holds the autoscalers' programs; empty means beside this executable.
 	BinDir string
 	// BootTime runs from an instance's launch until its node registers.
@@ -126,6 +128,9 @@ func Start(ctx context.Context, opts Options) (*Sandbox, error) {
 	}
 	s := &Sandbox{opts: opts, metadata: metadataServers{endpoints: map[string]string{}}}
 	s.life, s.end = context.WithCancelCause(context.WithoutCancel(ctx))
+	if opts.OnRoleExit == nil {
+		s.opts.OnRoleExit = s.end
+	}
 	ctx, cancel := s.bound(ctx)
 	defer cancel()
 	for _, step := range []func(context.Context) error{
@@ -157,6 +162,13 @@ func (s *Sandbox) Done() <-chan struct{} { return s.life.Done() }
 
 // Err says why Done is closed, and is nil before that.
 func (s *Sandbox) Err() error { return context.Cause(s.life) }
+
+// RestartAPIServer kills the API server, and returns once a new one is ready.
+func (s *Sandbox) RestartAPIServer(ctx context.Context) error {
+	ctx, cancel := s.bound(ctx)
+	defer cancel()
+	return s.plane.RestartAPI(ctx)
+}
 
 // Bill returns the fake AWS's bill up to now.
 func (s *Sandbox) Bill() fakeaws.Bill { return s.AWS.Bill() }

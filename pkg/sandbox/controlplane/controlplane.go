@@ -51,6 +51,9 @@ type ControlPlane struct {
 
 	opts      Options
 	processes []*process.Process
+	// api is the API server, and apiCommand its path and arguments.
+	api        *process.Process
+	apiCommand []string
 }
 
 // Start returns once the API server is ready. The context bounds only the start.
@@ -105,21 +108,31 @@ func (c *ControlPlane) startAPI(ctx context.Context, programs Programs) error {
 	if err := errors.Join(os.WriteFile(file("audit.yaml"), []byte(auditPolicy), 0o600), os.WriteFile(audit, nil, 0o600)); err != nil {
 		return err
 	}
-	if err := c.run(programs.APIServer,
-		"--audit-policy-file="+file("audit.yaml"), "--audit-log-path="+audit,
-		"--etcd-servers="+etcd, "--bind-address=127.0.0.1", fmt.Sprint("--secure-port=", ports[2]),
+	c.apiCommand = []string{programs.APIServer,
+		"--audit-policy-file=" + file("audit.yaml"), "--audit-log-path=" + audit,
+		"--etcd-servers=" + etcd, "--bind-address=127.0.0.1", fmt.Sprint("--secure-port=", ports[2]),
 		"--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none",
-		"--tls-cert-file="+file("tls.crt"), "--tls-private-key-file="+file("tls.key"),
-		"--token-auth-file="+file("tokens.csv"), "--authorization-mode=RBAC",
-		"--service-account-issuer="+server, "--service-account-key-file="+file("tls.key"),
-		"--service-account-signing-key-file="+file("tls.key"),
-		"--service-cluster-ip-range="+ServiceCIDR, "--allow-privileged",
+		"--tls-cert-file=" + file("tls.crt"), "--tls-private-key-file=" + file("tls.key"),
+		"--token-auth-file=" + file("tokens.csv"), "--authorization-mode=RBAC",
+		"--service-account-issuer=" + server, "--service-account-key-file=" + file("tls.key"),
+		"--service-account-signing-key-file=" + file("tls.key"),
+		"--service-cluster-ip-range=" + ServiceCIDR, "--allow-privileged",
 		// No container runs, so a pod needs neither its account nor a token.
 		"--disable-admission-plugins=ServiceAccount",
 		"--enable-priority-and-fairness=false", "--profiling=false",
-	); err != nil {
+	}
+	return c.RestartAPI(ctx)
+}
+
+// RestartAPI kills the API server, if it runs, and returns once a new one is ready.
+func (c *ControlPlane) RestartAPI(ctx context.Context) error {
+	if c.api != nil {
+		c.api.Kill()
+	}
+	if err := c.run(c.apiCommand[0], c.apiCommand[1:]...); err != nil {
 		return err
 	}
+	c.api = c.processes[len(c.processes)-1]
 	api, err := discovery.NewDiscoveryClientForConfig(c.Config)
 	if err != nil {
 		return err

@@ -17,23 +17,23 @@ const (
 )
 
 type faults struct {
-	limits              []limit
-	failures            map[string][]string // error codes, by action
-	holds               []*Hold
-	pickDearest         bool
-	neverRegister       int
-	bootTime            func(Instance) time.Duration
-	warning             time.Duration
-	keepFreeHour        bool
-	queue               QueueFaults
-	quotas              map[quota]int
-	noSpotRole          bool
-	filler              bool
-	fleetFailures       map[string]string // error codes, by capacity type
-	throttling          Throttling
-	throttles           int            // how many more fleets; negative for all
-	scores              map[string]int // by zone
-	scoreConfigurations int
+	limits               []limit
+	failures             map[string][]string // error codes, by action
+	holds                []*Hold
+	pickDearest          bool
+	neverRegister        int
+	bootTime             func(Instance) time.Duration
+	warning, describeLag time.Duration
+	keepFreeHour         bool
+	queue                QueueFaults
+	quotas               map[quota]int
+	noSpotRole           bool
+	filler               bool
+	fleetFailures        map[string]string // error codes, by capacity type
+	throttling           Throttling
+	throttles            int            // how many more fleets; negative for all
+	scores               map[string]int // by zone
+	scoreConfigurations  int
 }
 
 func newFaults() faults {
@@ -76,6 +76,9 @@ func (c *Cloud) Restock(selected Offering) {
 		f.limits = slices.DeleteFunc(f.limits, func(l limit) bool { return selected.selects(l.Offering) })
 	})
 }
+
+// SetDescribeLag hides instances from DescribeInstances until they are so old, as EC2's eventual consistency may.
+func (c *Cloud) SetDescribeLag(lag time.Duration) { c.inject(func(f *faults) { f.describeLag = lag }) }
 
 // PickDearest makes fleets choose their dearest override, whatever their strategy.
 func (c *Cloud) PickDearest(on bool) {

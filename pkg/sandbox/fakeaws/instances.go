@@ -134,6 +134,7 @@ func (c *Cloud) describeInstances(p *params) (*ec2.DescribeInstancesOutput, erro
 	if len(instances) == 0 {
 		instances = c.instances
 	}
+	instances = lo.Reject(instances, func(i *instance, _ int) bool { return c.now().Sub(i.LaunchedAt) < c.faults.describeLag })
 	instances, next, err := describe(p, instances, 1000, func(i *instance) facts {
 		return facts{
 			"instance-id": {i.ID}, "instance-type": {i.InstanceType}, "availability-zone": {i.Zone},
