@@ -9,6 +9,7 @@ import (
 
 	"github.com/samber/lo"
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/cluster-orch/cluster-orch/pkg/catalog"
@@ -61,13 +62,10 @@ The exit status is 0 if every pod is placed, 1 for bad input and 2 if some pods 
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringArrayVarP(&o.sources.Paths, "filename", "f", nil, "a file or folder of manifests, or - for standard input; may be repeated")
-	flags.StringVarP(&o.sources.Namespace, "namespace", "n", "default", "the namespace of manifests that name none")
+	o.addInputFlags(flags)
 	flags.BoolVar(&o.cluster, "cluster", false, "read all namespaces of the current cluster; files replace objects of the same name")
 	flags.StringVar(&o.kubeconfig, "kubeconfig", "", "the kubeconfig to use; implies --cluster")
 	flags.StringVar(&o.kubeContext, "context", "", "the kubeconfig context to use; implies --cluster")
-	flags.StringVar(&o.catalogDir, "catalog", "", `a folder from "catalog save" (default: built-in us-east-1)`)
-	flags.StringArrayVar(&o.commitments, "commitments", nil, "Reserved Instances and Savings Plans, as a ClusterOrchestratorConfig or AWS CLI replies; a file or folder, may be repeated")
 	flags.StringVarP(&o.output, "output", "o", "table", "table, json or markdown")
 	flags.BoolVar(&o.compare, "compare", false, "also run Karpenter's scheduler, which takes minutes for tens of thousands of pods")
 	flags.StringVar(&o.explain, "explain", "", "say why a workload, given as [namespace/][Kind/]name, is where it is")
@@ -76,6 +74,13 @@ The exit status is 0 if every pod is placed, 1 for bad input and 2 if some pods 
 	flags.BoolVar(&o.relaxMinValues, "relax-min-values", false, "plan as with Karpenter's MIN_VALUES_POLICY=BestEffort")
 	flags.DurationVar(&o.movesTimeout, "moves-timeout", 20*time.Second, "start no further search for moves after this long; 0 leaves running nodes out")
 	return cmd
+}
+
+func (o *planOptions) addInputFlags(flags *pflag.FlagSet) {
+	flags.StringArrayVarP(&o.sources.Paths, "filename", "f", nil, "a file or folder of manifests, or - for standard input; may be repeated")
+	flags.StringVarP(&o.sources.Namespace, "namespace", "n", "default", "the namespace of manifests that name none")
+	flags.StringVar(&o.catalogDir, "catalog", "", `a folder from "catalog save" (default: built-in us-east-1)`)
+	flags.StringArrayVar(&o.commitments, "commitments", nil, "Reserved Instances and Savings Plans, as a ClusterOrchestratorConfig or AWS CLI replies; a file or folder, may be repeated")
 }
 
 func (o *planOptions) run(ctx context.Context, out io.Writer) error {

@@ -11,6 +11,6 @@ func NewCommand() *cobra.Command {
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	root.AddCommand(newPlanCommand(), newCatalogCommand(), newDemoCommand(), newSandboxCommand(), newDashboardCommand(), newReportCommand(), newBackupCommand())
+	root.AddCommand(newPlanCommand(), newSimulateCommand(), newCatalogCommand(), newDemoCommand(), newSandboxCommand(), newDashboardCommand(), newReportCommand(), newBackupCommand())
 	return root
 }

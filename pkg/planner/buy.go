@@ -223,27 +223,3 @@ func (a *attempt) floor() float64 { return a.relaxed((*offering).hourly) }
 func (a *attempt) fluidCost() float64 {
 	return a.relaxed(func(o *offering) float64 { return o.price })
 }
-
-func (a *attempt) relaxed(price func(*offering) float64) float64 {
-	demand, allowed := make(pack.Vector, len(a.resources)), pack.NewSet(a.siteCount())
-	for _, n := range a.nodes {
-		demand.Add(n.load, 1)
-	}
-	for _, l := range a.lots {
-		for _, part := range l.unit {
-			allowed.Join(*part.allowed)
-		}
-	}
-	if a.useful != nil {
-		allowed.Keep(a.useful)
-	}
-	var offers []pack.Offer
-	var stock []int
-	for i := range allowed.Between(0, len(a.offerings)) {
-		if o := &a.offerings[i]; slices.Min(o.room) >= 0 {
-			offers = append(offers, pack.Offer{Price: price(o) + 1e-12, Room: o.room, Scarce: o.capacityType == karpv1.CapacityTypeReserved})
-			stock = append(stock, o.source.ReservationCapacity)
-		}
-	}
-	return pack.Floor(offers, demand, func(i int) int { return stock[i] })
-}

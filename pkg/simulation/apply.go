@@ -119,9 +119,7 @@ func (s *Simulation) createClaim(template *scheduler.NodeClaim) {
 			lo.LastOrEmpty(p.past).ExtraLaunch = true
 		}
 	}
-	s.Claims++
-	n := s.addClaim(template.ToNodeClaim().DeepCopy())
-	s.whileWanted(n, launchTime, func() { s.launch(n) })
+	s.request(template.ToNodeClaim().DeepCopy())
 }
 
 // tolerate also sends the pod to the back of the scheduler's queue.

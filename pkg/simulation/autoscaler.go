@@ -23,6 +23,7 @@ type autoscaler struct {
 	// back is when the controllers run again after a restart.
 	back      time.Time
 	prices    cost.History
+	recall    fleet.Recall
 	shortages *shortage.Ledger
 	// batchOpened and batchCloses are zero while no pending pod is new.
 	batchOpened, batchCloses time.Time
@@ -66,6 +67,9 @@ func (s *Simulation) due(last time.Time) time.Time {
 
 // control runs each controller that is due, and returns when the next one is.
 func (s *Simulation) control(ctx context.Context) time.Time {
+	if s.stock != nil {
+		return s.stock.control(ctx)
+	}
 	a := &s.autoscaler
 	launchAt := func() time.Time { return lo.CoalesceOrEmpty(a.batchCloses, s.due(a.launched)) }
 	if !s.down() && !s.now.Before(launchAt()) {
@@ -147,7 +151,7 @@ func (s *Simulation) search(ctx context.Context) {
 		return
 	}
 	fleet.ObservePrices(s.autoscaler.prices, c)
-	c.Prices = s.autoscaler.prices
+	c.Prices, c.LastSearch = s.autoscaler.prices, s.autoscaler.recall
 	began := time.Now()
 	found, err := fleet.Consolidate(ctx, c)
 	took := time.Since(began)
@@ -156,6 +160,6 @@ func (s *Simulation) search(ctx context.Context) {
 		s.violate("Consolidate failed: %v", err)
 		return
 	}
-	s.LastSearch = found
+	s.LastSearch, s.autoscaler.recall = found, found.Recall
 	s.apply(found.Changes)
 }

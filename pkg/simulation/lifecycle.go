@@ -30,6 +30,14 @@ type Boot struct {
 	Allocatable corev1.ResourceList
 }
 
+// request adds a claim, which is launched soon after.
+func (s *Simulation) request(claim *karpv1.NodeClaim) *Node {
+	s.Claims++
+	n := s.addClaim(claim)
+	s.whileWanted(n, launchTime, func() { s.launch(n) })
+	return n
+}
+
 func (s *Simulation) addClaim(claim *karpv1.NodeClaim) *Node {
 	claim.Name, claim.UID, claim.CreationTimestamp = s.name(lo.CoalesceOrEmpty(claim.Labels[karpv1.NodePoolLabelKey], "foreign")), s.uid(), s.stamp()
 	n := &Node{Name: claim.Name, Claim: claim, used: amounts{}}
@@ -81,7 +89,7 @@ func (s *Simulation) launch(n *Node) {
 }
 
 func (s *Simulation) start(n *Node, c choice) {
-	n.Offering, n.LaunchedAt = c.id(), s.now
+	n.Offering, n.Price, n.LaunchedAt = c.id(), c.Price, s.now
 	n.Claim.Labels = lo.Assign(c.labels(), n.Claim.Labels)
 	n.Claim.Status.ProviderID, n.Claim.Status.Capacity, n.Claim.Status.Allocatable = "aws:///"+n.Name, c.instanceType.Capacity, c.instanceType.Allocatable()
 	s.setCondition(n, karpv1.ConditionTypeLaunched)

@@ -93,7 +93,7 @@ type choice struct {
 }
 
 // choices lists what a claim allows, cheapest first. Like the provider, it asks for spot alone if it can.
-func (m *market) choices(claim *karpv1.NodeClaim) []choice {
+func (m *market) choices(claim *karpv1.NodeClaim, shuns func(cost.Offering) bool) []choice {
 	allowed := scheduling.NewNodeSelectorRequirementsWithMinValues(claim.Spec.Requirements...)
 	limit, unlimited := strconv.ParseFloat(claim.Annotations[v1alpha1.MaxPrice], 64)
 	var all []choice
@@ -102,7 +102,7 @@ func (m *market) choices(claim *karpv1.NodeClaim) []choice {
 			continue
 		}
 		for _, o := range it.Offerings {
-			if o.Available && (unlimited != nil || o.Price <= limit) && o.Requirements.Intersects(allowed) == nil {
+			if o.Available && (unlimited != nil || o.Price <= limit) && o.Requirements.Intersects(allowed) == nil && !shuns(fleet.OfferingOf(it, o)) {
 				all = append(all, choice{o, it})
 			}
 		}
@@ -113,27 +113,39 @@ func (m *market) choices(claim *karpv1.NodeClaim) []choice {
 
 // buy makes one fleet request for what the shortages leave of a claim's choices, and records its reply.
 func (s *Simulation) buy(claim *karpv1.NodeClaim) (choice, bool) {
+	if s.stock != nil {
+		return s.stock.cloud.buy(claim)
+	}
 	ledger, pool := s.autoscaler.shortages, claim.Labels[karpv1.NodePoolLabelKey]
 	state := ledger.At(s.now)
 	blocked := state.Blocker(nil)
-	choices := lo.Reject(s.market.choices(claim), func(c choice, _ int) bool {
+	choices := lo.Reject(s.market.choices(claim, func(cost.Offering) bool { return false }), func(c choice, _ int) bool {
 		return fleet.Excludes(claim, c.id()) || blocked(c.id(), c.cpus()) || claim.Annotations[v1alpha1.LastResort] == "" && state.Shuns(pool, c.id(), c.cpus())
 	})
 	if len(choices) == 0 {
 		return choice{}, false
 	}
-	s.Fleets = append(s.Fleets, Fleet{At: s.now, Offerings: lo.Map(choices, func(c choice, _ int) cost.Offering { return c.id() })})
 	reply := shortage.Reply{Lane: shortage.LaneOf(pool, choices[0].id())}
-	bought, ok := lo.Find(choices, func(c choice) bool {
-		if s.SoldOut == nil || !s.SoldOut(c.id()) {
-			reply.Launched = &shortage.Outcome{InstanceType: c.instanceType.Name, Zone: c.Zone(), CPUs: c.cpus()}
-			return true
-		}
+	bought, ok := s.ask(choices, func(c choice) {
 		reply.Refusals = append(reply.Refusals, shortage.Outcome{Code: shortage.NoCapacity, InstanceType: c.instanceType.Name, Zone: c.Zone(), CPUs: c.cpus()})
-		return false
 	})
+	if ok {
+		reply.Launched = &shortage.Outcome{InstanceType: bought.instanceType.Name, Zone: bought.Zone(), CPUs: bought.cpus()}
+	}
 	ledger.Record(reply, s.now)
-	s.Fleets[len(s.Fleets)-1].Refused = !ok
+	return bought, ok
+}
+
+// ask is a fleet request. EC2 sells the first choice that it has.
+func (s *Simulation) ask(choices []choice, refuse func(choice)) (choice, bool) {
+	bought, ok := lo.Find(choices, func(c choice) bool {
+		soldOut := s.SoldOut != nil && s.SoldOut(c.id())
+		if soldOut {
+			refuse(c)
+		}
+		return !soldOut
+	})
+	s.Fleets = append(s.Fleets, Fleet{At: s.now, Offerings: lo.Map(choices, func(c choice, _ int) cost.Offering { return c.id() }), Refused: !ok})
 	return bought, ok
 }
 

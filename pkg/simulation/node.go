@@ -24,6 +24,9 @@ type Node struct {
 	Claim    *karpv1.NodeClaim
 	Object   *corev1.Node
 	Offering cost.Offering
+	// Price is the offering's at the launch. Reclaimed is set if it was EC2 that ended the instance.
+	Price     float64
+	Reclaimed bool
 	// Each time is zero until it has come.
 	LaunchedAt, ReadyAt, TerminatedAt time.Time
 

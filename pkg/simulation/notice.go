@@ -15,11 +15,15 @@ const noticingTime = 45 * time.Second
 
 // Interrupt gives a running instance its two minutes' notice, and then takes it.
 func (s *Simulation) Interrupt(n *Node) {
-	if !n.doomed {
-		n.doomed = true
-		s.notify(n, notice.Interruption, fleet.WarningTime)
-		s.After(fleet.WarningTime, func() { s.reclaim(n) })
+	if n.doomed || !n.running() {
+		return
 	}
+	if n.doomed = true; s.stock != nil {
+		s.stock.cloud.interrupt(n)
+	} else {
+		s.notify(n, notice.Interruption, fleet.WarningTime)
+	}
+	s.After(fleet.WarningTime, func() { s.reclaim(n) })
 }
 
 // Rebalance gives an instance a rebalance recommendation.
@@ -63,7 +67,7 @@ func (s *Simulation) reclaim(n *Node) {
 		}
 		s.Killed += lo.Ternary(p.workload.Kind == DaemonSet, 0, 1)
 	}
-	n.TerminatedAt = s.now
+	n.TerminatedAt, n.Reclaimed = s.now, true
 	s.stir()
 	s.After(noticingTime, func() { s.removeNode(n) })
 }

@@ -22,9 +22,9 @@ type Report struct {
 	Claims, PeakInstances int
 	// Killed counts the pods, DaemonSets aside, that were still running or stopping when EC2 took their instance.
 	Killed int
-	// Unavailable adds up the time that each wanted replica was not Ready.
-	Unavailable time.Duration
-	Evictions   []Eviction
+	// Unavailable adds up the time that each wanted replica was not Ready, and Pending the time that each pod had no node.
+	Unavailable, Pending time.Duration
+	Evictions            []Eviction
 	// Refusals counts the autoscaler's evictions that a PodDisruptionBudget refused.
 	Refusals int
 	// Expired counts the claims that Karpenter deleted at expireAfter.
@@ -87,4 +87,9 @@ func (s *Simulation) Draining() int { return lo.CountBy(s.nodes, (*Node).drainin
 // AllReady reports whether every workload has its replicas Ready.
 func (s *Simulation) AllReady() bool {
 	return lo.EveryBy(s.workloads, func(w *Workload) bool { return w.Kind == Buffer || w.Ready() >= w.replicas })
+}
+
+// PendingPods counts the pods that have no node, DaemonSets aside.
+func (s *Simulation) PendingPods() int {
+	return lo.CountBy(s.queue, func(p *pod) bool { return p.pinned == nil })
 }

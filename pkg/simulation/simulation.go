@@ -1,4 +1,4 @@
-// Package simulation runs the decisions of package fleet against a cluster on virtual time.
+// Package simulation runs the decisions of package fleet, or stock Karpenter's, against a cluster on virtual time.
 //
 // It has its own small models of kube-scheduler, the workload controllers, the
 // eviction API, EC2 and Karpenter's lifecycle controllers. They share no code with
@@ -13,8 +13,10 @@ import (
 	"math/rand/v2"
 	"slices"
 	"sort"
+	"strings"
 	"time"
 
+	"github.com/samber/lo"
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -49,6 +51,7 @@ type Simulation struct {
 	// changed is when an object last did. stirred is set until the controllers and the scheduler have seen that.
 	changed time.Time
 	stirred bool
+	changes int
 
 	market     market
 	nodes      []*Node
@@ -61,6 +64,8 @@ type Simulation struct {
 	nextNode int
 
 	autoscaler autoscaler
+	// stock, if set, takes its place.
+	stock *karpenter
 	// interruptions is the part of its memory that is kept in the cluster.
 	interruptions cost.Interruptions
 }
@@ -79,7 +84,7 @@ func New(seed uint64, start time.Time) *Simulation {
 	}
 }
 
-// Load adds an input's NodePools and DaemonSets, and a Deployment for each group. It returns the Deployments.
+// Load adds an input's NodePools and DaemonSets, and returns a Deployment or StatefulSet for each group.
 func (s *Simulation) Load(in planner.Input) []*Workload {
 	s.namespaces = in.Namespaces
 	for _, pool := range in.Pools {
@@ -90,7 +95,7 @@ func (s *Simulation) Load(in planner.Input) []*Workload {
 	}
 	var deployments []*Workload
 	for _, g := range in.Groups {
-		deployments = append(deployments, s.Add(Deployment, g.Pod, g.Count))
+		deployments = append(deployments, s.Add(lo.Ternary(strings.Contains(g.Workload, "/StatefulSet/"), StatefulSet, Deployment), g.Pod, g.Count))
 	}
 	return deployments
 }
@@ -155,11 +160,12 @@ func (s *Simulation) advance(d time.Duration) {
 			s.Unavailable += time.Duration(max(0, w.replicas-w.Ready())) * d
 		}
 	}
+	s.Pending += time.Duration(s.PendingPods()) * d
 	s.now = s.now.Add(d)
 }
 
 // stir notes that an object changed.
-func (s *Simulation) stir() { s.changed, s.stirred = s.now, true }
+func (s *Simulation) stir() { s.changed, s.stirred, s.changes = s.now, true, s.changes+1 }
 
 // react lets Kubernetes and Karpenter answer what changed. They take no time.
 func (s *Simulation) react() {

@@ -27,6 +27,7 @@ import (
 	"github.com/cluster-orch/cluster-orch/pkg/apis/v1alpha1"
 	"github.com/cluster-orch/cluster-orch/pkg/catalog"
 	"github.com/cluster-orch/cluster-orch/pkg/cost"
+	"github.com/cluster-orch/cluster-orch/pkg/fleet"
 	"github.com/cluster-orch/cluster-orch/pkg/planner"
 	"github.com/cluster-orch/cluster-orch/pkg/snapshot/manifest"
 )
@@ -81,7 +82,8 @@ type Snapshot struct {
 
 // Scenario is every workload of a snapshot, to be planned onto new nodes.
 type Scenario struct {
-	Input planner.Input
+	Input    planner.Input
+	Settings fleet.Settings
 	// Static holds the nodes of static NodePools, which are paid for whatever the
 	// plan. Static[i] is Input.Nodes[i], and the input has no other nodes.
 	Static []planner.Claim
@@ -148,7 +150,7 @@ func (s *Snapshot) Scenario(ctx context.Context, c *catalog.Catalog) (*Scenario,
 		return nil, err
 	}
 	scenario.Input.Diversity, scenario.Input.Commitments = settings.Diversity, s.commitmentsNow(settings, c, time.Now(), r)
-	scenario.Skipped, scenario.Notes = r.skipped, r.notes
+	scenario.Settings, scenario.Skipped, scenario.Notes = settings, r.skipped, r.notes
 	return scenario, nil
 }
 
