@@ -196,14 +196,14 @@ var _ = Describe("A schedule", func() {
 		Entry("by replacing the object", func(c *cluster) { c.web(""); c.scale(5) }),
 	)
 
-	DescribeTable("stops Flux only if Git has the count", func(field string, stopped bool) {
+	DescribeTable("stops Flux only if Git has the count", func(field, reconcile string) {
 		c := newCluster(nights)
 		c.web(`managedFields: [{manager: kustomize-controller, fieldsV1: {"f:spec": {"f:` + field + `": {}}}}]`)
 		c.pass(night)
-		Expect(c.objects["Deployment/web"].GetAnnotations()["kustomize.toolkit.fluxcd.io/reconcile"] == "disabled").To(Equal(stopped))
+		Expect(c.objects["Deployment/web"].GetAnnotations()["kustomize.toolkit.fluxcd.io/reconcile"]).To(Equal(reconcile))
 		c.pass(morning)
 		Expect(c.objects["Deployment/web"].GetAnnotations()).To(BeEmpty())
-	}, Entry(nil, "replicas", true), Entry(nil, "template", false))
+	}, Entry(nil, "replicas", "disabled"), Entry(nil, "template", ""))
 
 	DescribeTable("leaves awake", func(schedule, metadata, reason string) {
 		c := newCluster(lo.Ternary(strings.HasPrefix(schedule, "uptime"), schedule, nights+", "+schedule))
