@@ -11,8 +11,9 @@ import "embed"
 //go:generate rbac rbac:roleName=cluster-orch-coexist,fileName=coexist.yaml paths=../pkg/controllers/coexist paths=../pkg/controllers/eviction
 //go:generate rbac rbac:roleName=cluster-orch-metrics,fileName=metrics.yaml paths=../pkg/controllers/collector paths=../pkg/dashboard paths=../pkg/controllers/survey paths=../pkg/controllers/workloads
 //go:generate rbac rbac:roleName=cluster-orch-cleanup,fileName=cleanup.yaml paths=../pkg/controllers/cleanup paths=../pkg/controllers/schedules paths=../pkg/controllers/workloads paths=../pkg/controllers/eviction
+//go:generate rbac rbac:roleName=cluster-orch-setup,fileName=setup.yaml paths=../pkg/controllers/setup
 
 // Files has, for each role, its rules as rbac/ROLE.yaml and the account that gets them as accounts/ROLE.yaml.
 //
-//go:embed rbac accounts
+//go:embed rbac accounts interrupt-listener.yaml
 var Files embed.FS

@@ -19,12 +19,14 @@ const usage = `Usage: cluster-orch-autoscaler ROLE [flags]
   operator      cluster schedules and VPA rules; beside another Karpenter, also the pod evictor and the shadow plan
   distributor   the split between spot and on-demand
   telemetry     the cost history, the dashboard and its API
+  setup         create and upgrade CRDs, and the first NodePools, before an install
   cleanup       restore what the operator and the distributor have changed, before they are removed
 `
 
 var roles = map[string]func(context.Context, []string) error{
 	"autoscaler": operator.RunAutoscaler, "operator": operator.RunOperator, "distributor": operator.RunDistributor,
 	"telemetry": operator.RunTelemetry, "cleanup": operator.RunCleanup,
+	"setup": operator.RunSetup,
 }
 
 func main() {

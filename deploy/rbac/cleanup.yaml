@@ -8,7 +8,6 @@ rules:
   - ""
   resources:
   - namespaces
-  - pods
   verbs:
   - list
   - watch
@@ -16,6 +15,7 @@ rules:
   - ""
   resources:
   - nodes
+  - pods
   verbs:
   - list
   - patch
@@ -94,6 +94,13 @@ rules:
   resources:
   - clusterschedules/status
   verbs:
+  - patch
+- apiGroups:
+  - karpenter.sh
+  resources:
+  - nodeclaims
+  verbs:
+  - list
   - patch
 - apiGroups:
   - karpenter.sh

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
+	"github.com/samber/lo"
 	"github.com/spf13/cobra"
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -58,8 +59,8 @@ func newSandboxUpCommand() *cobra.Command {
 				return unlessInterrupted(ctx, err)
 			}
 			defer s.Stop()
-			fmt.Fprintf(cmd.OutOrStdout(), "The sandbox is ready, with an EC2NodeClass \"default\" and no NodePool. Ctrl-C stops it.\n"+
-				"Logs are in %s.\n\n  export KUBECONFIG=%s\n", s.LogDir(), s.Kubeconfig())
+			fmt.Fprintf(cmd.OutOrStdout(), "The sandbox is ready, with %s and no NodePool. Ctrl-C stops it.\n"+
+				"Logs are in %s.\n\n  export KUBECONFIG=%s\n", lo.Ternary(opts.Bare, "two nodes", `an EC2NodeClass "default"`), s.LogDir(), s.Kubeconfig())
 			select {
 			case <-ctx.Done():
 				return nil
@@ -81,6 +82,7 @@ func newSandboxUpCommand() *cobra.Command {
 		opts.AutoscalerEnv[name] = value
 		return nil
 	})
+	flags.BoolVar(&opts.Bare, "bare", false, "start as a new EKS cluster does, with two nodes and nothing installed, to try the chart with image.registry="+sandbox.Registry)
 	flags.BoolVar(&opts.InterruptionQueue, "interruption-queue", false, "give the autoscaler an SQS queue of EC2's events")
 	flags.BoolFunc("listener", "run the interrupt listener for each node (default: true with cluster-orch)", func(text string) error {
 		on, err := strconv.ParseBool(text)
@@ -97,6 +99,10 @@ func newSandboxUpCommand() *cobra.Command {
 // chooseMode fills in whichever of the mode and the autoscaler was not given.
 func chooseMode(opts *sandbox.Options, autoscalerGiven bool) error {
 	switch ours := opts.Autoscaler == sandbox.ClusterOrch; {
+	case opts.Bare && (autoscalerGiven || opts.Mode != ""):
+		return errors.New("--bare goes with neither --autoscaler nor --mode")
+	case opts.Bare:
+		opts.Autoscaler = sandbox.None
 	case opts.Mode == "" && ours:
 		opts.Mode = sandbox.Full
 	case opts.Mode == sandbox.Coexist && !autoscalerGiven:

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/samber/lo"
@@ -18,7 +19,6 @@ import (
 	"k8s.io/klog/v2"
 	controllerruntime "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/log/zap"
@@ -26,7 +26,6 @@ import (
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 	"sigs.k8s.io/karpenter/pkg/events"
 
-	"github.com/cluster-orch/cluster-orch/pkg/controllers/cleanup"
 	"github.com/cluster-orch/cluster-orch/pkg/controllers/distributor"
 )
 
@@ -79,6 +78,7 @@ func RunDistributor(ctx context.Context, args []string) error {
 	a := newAddon("distributor")
 	address := a.String("webhook-address", ":9443", "where the webhook listens")
 	servicePort := a.Int("service-port", 443, "the port of the Service "+distributor.Name)
+	protected := a.String("protected-namespaces", "", "namespaces to leave alone, with commas between")
 	podIP := a.String("pod-ip", os.Getenv("POD_IP"), "where other replicas reach this one; without it, several replicas split a burst only roughly (POD_IP)")
 	config, err := connect(a.FlagSet, args)
 	if err != nil {
@@ -90,26 +90,12 @@ func RunDistributor(ctx context.Context, args []string) error {
 	}
 	m, recorder, err := a.manager(config, distributor.Name, lo.Ternary(*podIP == "", "", net.JoinHostPort(*podIP, port)), distributor.CacheOptions())
 	if err == nil {
-		err = distributor.Register(ctx, m, recorder, distributor.Options{Namespace: a.namespace, Address: *address, ServicePort: int32(*servicePort)})
+		err = distributor.Register(ctx, m, recorder, distributor.Options{
+			Namespace: a.namespace, Protected: lo.Compact(strings.Split(*protected, ",")), Address: *address, ServicePort: int32(*servicePort),
+		})
 	}
 	if err != nil {
 		return err
 	}
 	return m.Start(ctx)
-}
-
-// RunCleanup restores what the add-ons have changed, and returns.
-func RunCleanup(ctx context.Context, args []string) error {
-	config, err := connect(flag.NewFlagSet("cleanup", flag.ExitOnError), args)
-	if err != nil {
-		return err
-	}
-	live, err := client.New(config, client.Options{})
-	if err == nil {
-		err = cleanup.Run(ctx, live)
-	}
-	if err == nil {
-		log.Log.Info("restored everything, and left the ClusterOrchestratorConfig disabled")
-	}
-	return err
 }

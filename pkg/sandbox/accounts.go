@@ -34,19 +34,24 @@ func (s *Sandbox) KubeconfigOf(ctx context.Context, role string) (string, error)
 	if err := s.grant(ctx, role); err != nil {
 		return "", err
 	}
+	path := s.plane.Kubeconfig + "-" + role
+	return path, s.writeKubeconfig(ctx, path, metav1.NamespaceSystem, AccountPrefix+role, nil)
+}
+
+// writeKubeconfig gives it an account's token, which is bound to an object if one is named.
+func (s *Sandbox) writeKubeconfig(ctx context.Context, path, namespace, name string, bound *authenticationv1.BoundObjectReference) error {
 	const aMonth = 30 * 24 * 60 * 60
-	account := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: AccountPrefix + role}}
-	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(aMonth))}}
+	account := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}}
+	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(aMonth)), BoundObjectRef: bound}}
 	if err := s.Client.SubResource("token").Create(ctx, account, request); err != nil {
-		return "", fmt.Errorf("getting a token for %s: %w", account.Name, err)
+		return fmt.Errorf("getting a token for %s: %w", account.Name, err)
 	}
 	config, err := clientcmd.LoadFromFile(s.plane.Kubeconfig)
 	if err != nil {
-		return "", err
+		return err
 	}
 	for _, user := range config.AuthInfos {
 		user.Token = request.Status.Token
 	}
-	path := s.plane.Kubeconfig + "-" + role
-	return path, clientcmd.WriteToFile(*config, path)
+	return clientcmd.WriteToFile(*config, path)
 }

@@ -9,24 +9,16 @@ import (
 	"slices"
 	"strings"
 
-	awsapis "github.com/aws/karpenter-provider-aws/pkg/apis"
 	"github.com/samber/lo"
-	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/yaml"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
-	karpapis "sigs.k8s.io/karpenter/pkg/apis"
 
-	"github.com/cluster-orch/cluster-orch/pkg/apis/harness"
-	"github.com/cluster-orch/cluster-orch/pkg/apis/v1alpha1"
+	"github.com/cluster-orch/cluster-orch/pkg/crd"
 )
-
-// definitions are the custom resources of every sandbox. Of two with one name
-// the first wins, so the provider's stricter copies come before the core's.
-var definitions = slices.Concat(awsapis.CRDs, karpapis.CRDs, v1alpha1.CRDs, harness.CRDs)
 
 const defaultNodeClass = `
 apiVersion: karpenter.k8s.aws/v1
@@ -61,10 +53,11 @@ spec:
 `
 
 func (s *Sandbox) install(ctx context.Context) error {
-	type definition = *apiextensionsv1.CustomResourceDefinition
-	unique := lo.UniqBy(definitions, definition.GetName)
+	if s.opts.Bare {
+		return s.addSystemNodes()
+	}
 	if _, err := envtest.InstallCRDs(s.Config, envtest.CRDInstallOptions{
-		CRDs: lo.Map(unique, func(d definition, _ int) definition { return d.DeepCopy() }), MaxTime: startTimeout,
+		CRDs: lo.Map(slices.Concat(crd.Karpenter, crd.Own), func(d *crd.Definition, _ int) *crd.Definition { return d.DeepCopy() }), MaxTime: startTimeout,
 	}); err != nil {
 		return fmt.Errorf("installing custom resources: %w", errors.Join(err, s.Err()))
 	}

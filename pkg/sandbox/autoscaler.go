@@ -60,7 +60,7 @@ func findProgram(binDir, name string) (string, error) {
 		return "", err
 	}
 	if _, err := exec.LookPath(path); err != nil {
-		return "", fmt.Errorf("there is no program %s; run `make build`", path)
+		return "", fmt.Errorf("there is no program %s; run `make build`, or install it beside this one", path)
 	}
 	return path, nil
 }
@@ -125,25 +125,30 @@ func (s *Sandbox) StartAutoscaler(ctx context.Context, kind Autoscaler) error {
 	})
 }
 
+// AutoscalerKey is the access key of every autoscaler.
+const AutoscalerKey = "sandbox"
+
+// AWSEnv keeps an AWS SDK to the fake AWS, which takes any access key.
+func (s *Sandbox) AWSEnv(key string) map[string]string {
+	return map[string]string{
+		"AWS_ENDPOINT_URL": s.AWSEndpoint, "AWS_ACCESS_KEY_ID": key, "AWS_SECRET_ACCESS_KEY": "sandbox",
+		"AWS_EC2_METADATA_DISABLED": "true", "AWS_CONFIG_FILE": os.DevNull, "AWS_SHARED_CREDENTIALS_FILE": os.DevNull,
+	}
+}
+
 // AutoscalerEnv returns the environment that points an autoscaler at this sandbox.
 func (s *Sandbox) AutoscalerEnv(kubeconfig string, metricsPort, healthPort int) []string {
-	env := lo.Assign(map[string]string{
-		"AWS_ENDPOINT_URL":            s.AWSEndpoint,
-		"AWS_REGION":                  s.opts.Catalog.Region,
-		"AWS_ACCESS_KEY_ID":           "sandbox",
-		"AWS_SECRET_ACCESS_KEY":       "sandbox",
-		"AWS_EC2_METADATA_DISABLED":   "true",
-		"AWS_CONFIG_FILE":             os.DevNull,
-		"AWS_SHARED_CREDENTIALS_FILE": os.DevNull,
-		"CLUSTER_NAME":                ClusterName,
-		"INTERRUPTION_QUEUE":          lo.Ternary(s.opts.InterruptionQueue, fakeaws.QueueName, ""),
-		"KUBECONFIG":                  kubeconfig,
-		"LEADER_ELECTION_NAME":        leaseName,
-		"LEADER_ELECTION_NAMESPACE":   metav1.NamespaceSystem,
-		"DISABLE_LEADER_ELECTION":     strconv.FormatBool(s.opts.DisableLeaderElection),
-		"METRICS_PORT":                strconv.Itoa(metricsPort),
-		"HEALTH_PROBE_PORT":           strconv.Itoa(healthPort),
-		"CPU_REQUESTS":                "2000", // the default would leave Karpenter's scheduler one worker
+	env := lo.Assign(s.AWSEnv(AutoscalerKey), map[string]string{
+		"AWS_REGION":                s.opts.Catalog.Region,
+		"CLUSTER_NAME":              ClusterName,
+		"INTERRUPTION_QUEUE":        lo.Ternary(s.opts.InterruptionQueue, fakeaws.QueueName, ""),
+		"KUBECONFIG":                kubeconfig,
+		"LEADER_ELECTION_NAME":      leaseName,
+		"LEADER_ELECTION_NAMESPACE": metav1.NamespaceSystem,
+		"DISABLE_LEADER_ELECTION":   strconv.FormatBool(s.opts.DisableLeaderElection),
+		"METRICS_PORT":              strconv.Itoa(metricsPort),
+		"HEALTH_PROBE_PORT":         strconv.Itoa(healthPort),
+		"CPU_REQUESTS":              "2000", // the default would leave Karpenter's scheduler one worker
 	}, s.opts.AutoscalerEnv)
 	return lo.MapToSlice(env, func(name, value string) string { return name + "=" + value })
 }

@@ -51,6 +51,8 @@ type Options struct {
 	Catalog *catalog.Catalog
 	// CatalogDir is the folder that Catalog was read from, if any. The operator prices with it too.
 	CatalogDir string
+	// Bare leaves out the CRDs and the node class, and adds two nodes, as a new EKS cluster has. See [Registry].
+	Bare bool
 	// Mode is how to run the add-ons; empty means not at all.
 	Mode Mode
 	// Autoscaler is the one to start with; empty means [None].
@@ -87,17 +89,18 @@ type Sandbox struct {
 	// AWSEndpoint is where AWS is served.
 	AWSEndpoint string
 
-	opts      Options
-	life      context.Context // ends with Stop, or when a program crashes
-	end       context.CancelCauseFunc
-	cleanups  []func()
-	stop      sync.Once
-	plane     *controlplane.ControlPlane
-	cache     cache.Cache
-	kubelets  *kubelet.Kubelets
-	evictions evictions
-	addons    addons
-	metadata  metadataServers
+	opts       Options
+	life       context.Context // ends with Stop, or when a program crashes
+	end        context.CancelCauseFunc
+	cleanups   []func()
+	stop       sync.Once
+	plane      *controlplane.ControlPlane
+	cache      cache.Cache
+	kubelets   *kubelet.Kubelets
+	evictions  evictions
+	containers containers
+	addons     addons
+	metadata   metadataServers
 
 	mu         sync.Mutex
 	autoscaler *autoscalerRun // the latest, running or not
@@ -134,7 +137,7 @@ func Start(ctx context.Context, opts Options) (*Sandbox, error) {
 	ctx, cancel := s.bound(ctx)
 	defer cancel()
 	for _, step := range []func(context.Context) error{
-		s.claimDir, s.startControlPlane, s.startKubelets, s.startAWS, s.install,
+		s.claimDir, s.startControlPlane, s.startContainers, s.startKubelets, s.startAWS, s.install,
 		func(ctx context.Context) error { return s.StartAutoscaler(ctx, opts.Autoscaler) },
 		s.startAddons, s.publish,
 	} {
@@ -223,7 +226,7 @@ func (s *Sandbox) startKubelets(context.Context) error {
 		return err
 	}
 	s.kubelets, err = kubelet.Start(s.life, kubelet.Options{
-		Client: s.Client, Cache: s.cache, Log: logger, Agent: agent,
+		Client: s.Client, Cache: s.cache, Log: logger, Agent: agent, Runtime: &s.containers,
 		PodStartTime: s.opts.PodStartTime, PodStopTime: s.opts.PodStopTime,
 	})
 	return err

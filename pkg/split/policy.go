@@ -25,11 +25,11 @@ type Policy struct {
 	namespaces map[string]*Rule
 }
 
-// PolicyOf lays the rules over the cluster's setting. home is the namespace that Cluster Orchestrator runs in.
-func PolicyOf(spec *v1alpha1.ConfigSpec, rules []*harness.WorkloadDistributionRule, home string) Policy {
+// PolicyOf lays the rules over the cluster's setting. protected has the namespace that Cluster Orchestrator runs in, and any that its install excludes.
+func PolicyOf(spec *v1alpha1.ConfigSpec, rules []*harness.WorkloadDistributionRule, protected ...string) Policy {
 	d := lo.FromPtr(spec.Distribution)
 	p := Policy{
-		PreferSpot: d.SpotPlacement == v1alpha1.SpotPreferred, Excluded: append([]string{home}, d.ExcludedNamespaces...),
+		PreferSpot: d.SpotPlacement == v1alpha1.SpotPreferred, Excluded: slices.Concat(protected, d.ExcludedNamespaces),
 		Ignored: map[string]v1alpha1.Obstacle{}, namespaces: map[string]*Rule{},
 	}
 	paused := spec.Paused()

@@ -42,7 +42,6 @@ const patience = 2 * time.Minute
 // It returns once a pass finds nothing left. The client must read from the API server.
 func Run(ctx context.Context, live client.Client) error {
 	config := &v1alpha1.ClusterOrchestratorConfig{ObjectMeta: metav1.ObjectMeta{Name: v1alpha1.ConfigName}, Spec: v1alpha1.ConfigSpec{Disabled: true}}
-	paused := config.Spec.Paused()
 	err := client.IgnoreAlreadyExists(live.Create(ctx, config))
 	if err == nil {
 		err = live.Patch(ctx, config, client.RawPatch(types.MergePatchType, []byte(`{"spec":{"disabled":true}}`)))
@@ -50,6 +49,12 @@ func Run(ctx context.Context, live client.Client) error {
 	if client.IgnoreNotFound(err) != nil && !meta.IsNoMatchError(err) {
 		return fmt.Errorf("disabling the ClusterOrchestratorConfig: %w", err)
 	}
+	return Restore(ctx, live)
+}
+
+// Restore undoes the add-ons' work. Any that still run must be disabled.
+func Restore(ctx context.Context, live client.Client) error {
+	paused := (&v1alpha1.ConfigSpec{Disabled: true}).Paused()
 	webhook := &admissionv1.MutatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: distributor.Name}}
 	if err := live.Patch(ctx, webhook, client.RawPatch(types.MergePatchType, []byte(`{"webhooks":null}`))); client.IgnoreNotFound(err) != nil {
 		return fmt.Errorf("removing the webhook: %w", err)

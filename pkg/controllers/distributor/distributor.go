@@ -48,6 +48,8 @@ const path = "/pods"
 // Options say where the distributor runs.
 type Options struct {
 	Namespace string
+	// Protected namespaces are left alone.
+	Protected []string
 	// Address is where the webhook listens, and ServicePort where its Service does.
 	Address     string
 	ServicePort int32
@@ -111,7 +113,7 @@ func (d *distributor) settings(ctx context.Context) (settings, error) {
 	config, err := loop.Config(ctx, d.client)
 	err = errors.Join(err, d.client.List(ctx, &rules, client.UnsafeDisableDeepCopy), d.client.List(ctx, &nodePools, client.UnsafeDisableDeepCopy))
 	s := settings{config: config, rules: lo.ToSlicePtr(rules.Items)}
-	s.Policy = split.PolicyOf(&config.Spec, s.rules, d.Namespace)
+	s.Policy = split.PolicyOf(&config.Spec, s.rules, append([]string{d.Namespace}, d.Protected...)...)
 	s.supply = split.Supply{NodePools: lo.ToSlicePtr(nodePools.Items), NodeGroupSpot: d.ledger.hasNodeGroupSpot(), PreferSpot: s.PreferSpot}
 	return s, err
 }

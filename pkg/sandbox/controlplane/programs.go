@@ -56,5 +56,6 @@ func find(name string) (string, error) {
 			return path, nil
 		}
 	}
-	return "", fmt.Errorf("%s is not installed; run `make control-plane`, or set %s to a folder that holds it", name, DirVariable)
+	return "", fmt.Errorf("%s is not installed; run `make control-plane` in a checkout or tools/install-control-plane in an archive, or set %s to a folder "+
+		"that holds conda-forge's kubernetes-server %s and etcd", name, DirVariable, Version)
 }

@@ -88,6 +88,8 @@ type Cloud struct {
 	queue        []*message           // oldest first
 	scored       map[string]time.Time // when each configuration was first scored
 	calls        map[string]int
+	actions      map[[2]string]bool // by access key and IAM action
+	withheld     map[string]bool
 	faults       faults
 	serial       int
 }
@@ -107,6 +109,8 @@ func New(opts Options) *Cloud {
 		running:  map[Offering]int{},
 		replies:  map[string]fleetReply{},
 		calls:    map[string]int{},
+		actions:  map[[2]string]bool{},
+		withheld: map[string]bool{},
 		faults:   newFaults(),
 		scored:   map[string]time.Time{},
 	}

@@ -14,6 +14,8 @@ import (
 func (c *Cloud) iamAction(action string, p *params) (any, error) {
 	name := p.text("InstanceProfileName")
 	switch action {
+	case "GetRole", "GetOpenIDConnectProvider", "SimulatePrincipalPolicy":
+		return c.identityAction(action, p)
 	case "ListInstanceProfiles":
 		return c.listProfiles(p)
 	case "CreateInstanceProfile":

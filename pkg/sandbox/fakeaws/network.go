@@ -80,7 +80,12 @@ type clusterReply struct {
 		Name     string `json:"name"`
 		Endpoint string `json:"endpoint"`
 		Version  string `json:"version"`
-		Network  struct {
+		Identity struct {
+			OIDC struct {
+				Issuer string `json:"issuer"`
+			} `json:"oidc"`
+		} `json:"identity"`
+		Network struct {
 			ServiceCIDR string `json:"serviceIpv4Cidr"`
 		} `json:"kubernetesNetworkConfig"`
 	} `json:"cluster"`
@@ -94,5 +99,6 @@ func (c *Cloud) describeCluster(path string) (clusterReply, error) {
 	}
 	reply.Cluster.Name, reply.Cluster.Endpoint, reply.Cluster.Version = cluster.Name, cluster.Endpoint, cluster.Version
 	reply.Cluster.Network.ServiceCIDR = cluster.ServiceCIDR
+	reply.Cluster.Identity.OIDC.Issuer = "https://" + Issuer
 	return reply, nil
 }

@@ -51,6 +51,7 @@ func (c *Cloud) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	w.Header().Set("X-Amzn-Requestid", "sandbox")
+	c.recordAction(scope[0][strings.LastIndex(scope[0], "=")+1:], scope[3], r)
 	switch service := scope[3]; service {
 	case "ec2":
 		c.serveQuery(w, r, ec2Dialect, func(action string, p *params) (any, error) { return c.ec2Action(action, p, inPayer(r)) })

@@ -41,6 +41,16 @@ type Options struct {
 	PodStartTime, PodStopTime time.Duration
 	// Agent, if set, is started on each instance once its node has registered. Its context ends with the instance.
 	Agent func(context.Context, fakeaws.Instance)
+	// Runtime runs the few pods whose programs are at hand.
+	Runtime Runtime
+}
+
+// Runtime is asked again and again, and must not block for long.
+type Runtime interface {
+	// Start returns Pending until the pod is ready or has ended, and then any last words.
+	Start(context.Context, *corev1.Pod) (corev1.PodPhase, string, error)
+	// Stop reports whether the pod's program is gone.
+	Stop(types.UID) bool
 }
 
 // Kubelets are all the kubelets of one cluster.

@@ -21,7 +21,10 @@ import (
 // that taint leaves its node, the way a network agent lifts a startup taint.
 const RemovesTaint = "sandbox.cluster-orch.io/removes-taint"
 
-const byNode = "spec.nodeName"
+const (
+	byNode      = "spec.nodeName"
+	runtimePoll = 200 * time.Millisecond
+)
 
 // podStep is the start or the stop of one pod.
 type podStep struct {
@@ -44,6 +47,7 @@ func (k *Kubelets) watchPods(ctx context.Context) error {
 		UpdateFunc: func(_, o any) { k.enqueue(o.(*corev1.Pod)) },
 		DeleteFunc: func(o any) {
 			if pod, ok := o.(*corev1.Pod); ok {
+				k.Runtime.Stop(pod.UID)
 				k.mu.Lock()
 				defer k.mu.Unlock()
 				delete(k.due, podStep{pod.UID, false})
@@ -101,16 +105,25 @@ func (k *Kubelets) sync(ctx context.Context, key types.NamespacedName) error {
 		markNotReady(pod)
 		return k.Client.Status().Update(ctx, pod)
 	case !running:
+	case pod.DeletionTimestamp != nil && !k.Runtime.Stop(pod.UID):
+		k.queue.AddAfter(key, runtimePoll)
 	case pod.DeletionTimestamp != nil:
 		grace := time.Duration(lo.FromPtr(pod.DeletionGracePeriodSeconds)) * time.Second
 		if k.isDue(pod, min(k.PodStopTime, grace)) {
 			return k.Client.Delete(ctx, pod, client.GracePeriodSeconds(0), client.Preconditions{UID: &pod.UID})
 		}
 	case pod.Status.Phase == corev1.PodPending && k.isDue(pod, k.PodStartTime):
+		phase, message, err := k.Runtime.Start(ctx, pod)
+		if err != nil || phase == corev1.PodPending {
+			k.queue.AddAfter(key, lo.Ternary(err == nil, runtimePoll, time.Minute))
+			return err
+		}
 		if err := k.actOnNode(ctx, pod, devices); err != nil {
 			return err
 		}
-		markRunning(pod)
+		if markRunning(pod); phase != corev1.PodRunning {
+			markEnded(pod, phase, message)
+		}
 		return k.Client.Status().Update(ctx, pod)
 	}
 	return nil
@@ -186,4 +199,11 @@ func markRunning(pod *corev1.Pod) {
 			State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: now}},
 		}
 	})
+}
+
+func markEnded(pod *corev1.Pod, phase corev1.PodPhase, message string) {
+	markNotReady(pod)
+	status := &pod.Status.ContainerStatuses[0]
+	pod.Status.Phase, status.Ready, status.Started = phase, false, new(false)
+	status.State = corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: lo.Ternary[int32](phase == corev1.PodFailed, 1, 0), Message: message}}
 }

@@ -72,6 +72,16 @@ func Start(c Command) (*Process, error) {
 // PID returns the child's process id.
 func (p *Process) PID() int { return p.cmd.Process.Pid }
 
+// State is nil until the child has ended.
+func (p *Process) State() *os.ProcessState {
+	select {
+	case <-p.done:
+		return p.cmd.ProcessState
+	default:
+		return nil
+	}
+}
+
 // Kill ends the child at once and waits until it is gone.
 func (p *Process) Kill() {
 	p.signal(syscall.SIGKILL)

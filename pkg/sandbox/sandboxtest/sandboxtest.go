@@ -22,6 +22,7 @@ import (
 	"github.com/cluster-orch/cluster-orch/pkg/sandbox"
 	"github.com/cluster-orch/cluster-orch/pkg/sandbox/controlplane"
 	"github.com/cluster-orch/cluster-orch/pkg/sandbox/process"
+	"github.com/cluster-orch/cluster-orch/tools/terraform"
 )
 
 var root = sync.OnceValues(func() (string, error) {
@@ -86,6 +87,20 @@ func NeedControlPlane() {
 	}
 }
 
+// Tool returns the path of a program that a script in tools installs and prints the folder of.
+// If that fails it skips the spec, or fails it when CI=true.
+func Tool(script, name string) string {
+	ginkgo.GinkgoHelper()
+	command := exec.Command(filepath.Join(Root(), "tools", script))
+	command.Stderr = ginkgo.GinkgoWriter
+	dir, err := command.Output()
+	if err != nil && os.Getenv("CI") != "true" {
+		ginkgo.Skip(name + " is not installed; run tools/" + script)
+	}
+	gomega.Expect(err).NotTo(gomega.HaveOccurred())
+	return filepath.Join(strings.TrimSpace(string(dir)), name)
+}
+
 // Data returns the path of a file in the benchmark data, such as
 // "workloads/services-100.yaml", and skips the spec if it is absent.
 func Data(name string) string {
@@ -100,7 +115,8 @@ func Catalog() *catalog.Catalog {
 }
 
 // Start returns a sandbox that is stopped when the calling node's scope ends.
-// A crash fails the spec, and a failed spec shows the end of the autoscaler's log.
+// A crash fails the spec, as does an AWS action that the Terraform policy lacks,
+// and a failed spec shows the end of the autoscaler's log.
 func Start(ctx context.Context, opts sandbox.Options) *sandbox.Sandbox {
 	ginkgo.GinkgoHelper()
 	NeedControlPlane()
@@ -120,6 +136,7 @@ func Start(ctx context.Context, opts sandbox.Options) *sandbox.Sandbox {
 		if ginkgo.CurrentSpecReport().Failed() && s.MetricsURL() != "" {
 			ginkgo.GinkgoWriter.Println(process.Tail(s.AutoscalerLog(), 60))
 		}
+		gomega.Expect(terraform.Actions()).To(gomega.ContainElements(s.AWS.Actions(sandbox.AutoscalerKey)), "the IAM policy must allow what the autoscaler asks")
 		if errors.Is(s.Err(), sandbox.ErrStopped) {
 			return nil
 		}
