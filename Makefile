@@ -7,8 +7,12 @@ LINTER := golangci-lint=2.12.2
 # Or for soak, such as ARGS="-seed 2 -length 1h".
 ARGS ?=
 
+VERSION := $(shell sed -n 's/^version: //p' charts/cluster-orchestrator/Chart.yaml)
+# Where images pushes to, such as REGISTRY=registry.example.com/team. Without one it writes dist/images.
+export REGISTRY ?=
+
 # The programs are phony because go build knows best what is stale.
-.PHONY: build demo test soak bench bench-e2e bench-addons lint generate control-plane go $(PROGRAMS)
+.PHONY: build demo images dist test test-terraform test-rosa test-release soak bench bench-e2e bench-addons lint generate control-plane go $(PROGRAMS)
 
 build: $(PROGRAMS)
 
@@ -28,6 +32,22 @@ demo: control-plane bin/cluster-orch bin/cluster-orch-autoscaler
 # cached, since go test cannot see into the programs that the sandbox starts.
 test: control-plane build
 	go test -p 1 -count 1 -timeout 25m ./...
+
+test-terraform:
+	tools/test-terraform
+
+test-rosa: control-plane
+	go test -v -count 1 -timeout 30m ./test/install -ginkgo.v -ginkgo.label-filter rosa
+
+# Cross-compiles, which takes many minutes at first. go install gets the last commit.
+test-release: control-plane images dist
+	go test -v -count 1 -timeout 60m ./test/install -ginkgo.label-filter release
+
+images: go
+	tools/build-images $(VERSION) "$$REGISTRY"
+
+dist: go
+	tools/build-dist $(VERSION)
 
 soak: control-plane build
 	go test -count 1 -timeout 0 ./test/soak -ginkgo.v -ginkgo.timeout 24h -length 30m $(ARGS)
