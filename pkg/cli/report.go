@@ -91,5 +91,8 @@ func writeReportTable(out io.Writer, r dashboard.Report) error {
 	for _, gap := range r.Gaps {
 		fmt.Fprintf(table, "Not recorded\t%s to %s\n", gap.From.Format(time.RFC3339), gap.To.Format(time.RFC3339))
 	}
+	for _, problem := range r.Problems {
+		fmt.Fprintln(table, problem)
+	}
 	return table.Flush()
 }

@@ -106,6 +106,8 @@ type Report struct {
 	RowCount int             `json:"rowCount"`
 	Gaps     []history.Span  `json:"gaps"`
 	Series   []history.Point `json:"series"`
+	// Problems says what keeps the figures from being whole now.
+	Problems []string `json:"problems,omitempty"`
 }
 
 func (s server) costs(r *http.Request) (Report, error) {
@@ -123,7 +125,7 @@ func (s server) costs(r *http.Request) (Report, error) {
 	if err != nil {
 		return Report{}, err
 	}
-	return Report{a.Span, a.Totals, by, lo.Subset(a.Lines[by].Rows(), offset, uint(limit)), len(a.Lines[by]), a.Gaps, a.Series}, nil
+	return Report{a.Span, a.Totals, by, lo.Subset(a.Lines[by].Rows(), offset, uint(limit)), len(a.Lines[by]), a.Gaps, a.Series, s.Now().Problems}, nil
 }
 
 // DecisionPage is the API's answer about decisions.
@@ -156,6 +158,7 @@ func (s server) preview(r *http.Request) (telemetry.Preview, error) {
 
 func (s server) backup(w http.ResponseWriter, _ *http.Request) {
 	w.Header().Set("Content-Type", "application/octet-stream")
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(30 * time.Minute)) // the file grows while it is read
 	if err := s.Backup(w); err != nil {
 		panic(http.ErrAbortHandler) // so that half a file is not taken for a whole one
 	}

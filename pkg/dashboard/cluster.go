@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"net/url"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -84,8 +85,12 @@ func (s server) workloads(v *view) error {
 		{"Idle", dollars(a.Idle), share(a.Idle, a.Spend) + " of the spend", "Room that no pod requested, nodes that were starting, and unused commitments.", guessed},
 		{"Total", dollars(a.Spend), dollars(c.HourlyCost) + " an hour now", "The two together.", guessed},
 	}
-	v.Tables = []*table{t, vpaRules(c)}
-	return nil
+	var resizes []history.Decision
+	if len(c.VPARules) > 0 {
+		resizes, _, err = s.Decisions(history.Search{Span: v.span, Type: telemetry.Resize, Limit: history.MaxDecisions})
+	}
+	v.Tables = []*table{t, vpaRules(c, lo.GroupBy(resizes, func(d history.Decision) string { return path.Dir(d.Object) }))}
+	return err
 }
 
 func recommendation(w *v1alpha1.SizedWorkload) cell {
@@ -111,14 +116,18 @@ func editLink(kind, namespace, name string) string {
 	return "edit" + with(url.Values{}, "kind", kind, "namespace", namespace, "name", name)
 }
 
-func vpaRules(c *telemetry.Cluster) *table {
-	t := newTable("vpa", "VPA rules", "No VPARule sizes a workload yet.", "Rule", "Namespace", "Mode", "Bounds", "Workloads", "Saves $/hour", "Age", "Status")
+// resizes is by "Pod/<namespace>".
+func vpaRules(c *telemetry.Cluster, resizes map[string][]history.Decision) *table {
+	t := newTable("vpa", "VPA rules", "No VPARule sizes a workload yet.", "Rule", "Namespace", "Mode", "Bounds", "Workloads", "Resizes", "Saves $/hour", "Age", "Status")
 	t.Add = editLink("VPARule", "", "")
 	for _, r := range byName(c.VPARules) {
 		saving, _ := strconv.ParseFloat(r.Status.HourlySaving, 64)
+		resized := lo.CountBy(resizes["Pod/"+r.Namespace], func(d history.Decision) bool {
+			return slices.ContainsFunc(r.Status.Workloads, func(w v1alpha1.SizedWorkload) bool { return strings.HasPrefix(path.Base(d.Object), w.Name+"-") })
+		})
 		t.add(text(r.Name).linked(editLink("VPARule", r.Namespace, r.Name)), text(r.Namespace), text(r.Spec.Mode),
 			cell{Text: "at least " + cmp.Or(resourceText(r.Spec.MinAllowed), "any"), Note: "at most " + cmp.Or(resourceText(r.Spec.MaxAllowed), "any")},
-			count(len(r.Status.Workloads)), money(saving), age(r.CreationTimestamp.Time, c.Time), explained(meta.FindStatusCondition(r.Status.Conditions, v1alpha1.ConditionActive)))
+			count(len(r.Status.Workloads)), count(resized).linked("decisions"+with(nil, "type", telemetry.Resize, "decisions.q", "Pod/"+r.Namespace+"/")), money(saving), age(r.CreationTimestamp.Time, c.Time), explained(meta.FindStatusCondition(r.Status.Conditions, v1alpha1.ConditionActive)))
 	}
 	return t
 }

@@ -4,7 +4,10 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
+	"encoding/base64"
+	"encoding/json"
 	"fmt"
+	"math"
 	"net/http"
 	"strings"
 	"time"
@@ -94,6 +97,16 @@ func (g *Guard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	g.next.ServeHTTP(w, r)
 }
 
+// lifeOf reads a token that the API server has verified. One with no end lasts for ever.
+func lifeOf(token string) time.Duration {
+	var claims struct{ Iat, Exp int64 }
+	payload, _ := base64.RawURLEncoding.DecodeString(lo.NthOrEmpty(strings.Split(token, "."), 1))
+	if json.Unmarshal(payload, &claims) != nil || claims.Exp == 0 {
+		return math.MaxInt64
+	}
+	return time.Duration(claims.Exp-claims.Iat) * time.Second
+}
+
 func (g *Guard) review(ctx context.Context, token string) (verdict, error) {
 	var who authenticationv1.TokenReviewStatus
 	for _, audiences := range [][]string{{Audience}, nil} {
@@ -107,6 +120,10 @@ func (g *Guard) review(ctx context.Context, token string) (verdict, error) {
 	}
 	if !who.Authenticated {
 		return verdict{http.StatusUnauthorized, "Kubernetes does not know this token."}, nil
+	}
+	// Viewers choose how long the shared account's tokens last, and one that lasted would outlive their own rights.
+	if strings.HasSuffix(who.User.Username, ":"+ViewerName) && lifeOf(token) > tokenLife {
+		return verdict{http.StatusUnauthorized, fmt.Sprintf("A token of %s may last at most %s. Give a tool an account of its own.", ViewerName, tokenLife)}, nil
 	}
 	access := &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
 		User: who.User.Username, UID: who.User.UID, Groups: who.User.Groups,

@@ -109,6 +109,18 @@ var _ = Describe("A Store", func() {
 		Expect(store.Append(saved)).To(MatchError(ContainSubstring("overlaps")))
 	})
 
+	It("adds up the cheapest of very many workloads", func() {
+		store := lo.Must(history.Open(filepath.Join(GinkgoT().TempDir(), "many.db"), 48*time.Hour))
+		defer store.Close()
+		start := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+		p := history.NewPeriod(history.Span{From: start, To: start.Add(time.Hour)}, history.ByWorkload)
+		for i := range 10_050 {
+			p.Lines[history.ByWorkload].Add(fmt.Sprint("ci/Job/", i), history.Line{Cost: lo.Ternary(i < 50, 1.0, 2)})
+		}
+		Expect(store.Append(p)).To(Succeed())
+		Expect(lo.Must(store.Query(p.Span, nil, history.ByWorkload)).Lines[history.ByWorkload]).To(And(HaveLen(10_001), HaveKeyWithValue("ci//(other)", HaveField("Cost", 50.0))))
+	})
+
 	It("drops what is older than its retention", func() {
 		open(3 * day)
 		for d := range time.Duration(10) {

@@ -7,6 +7,7 @@ package history
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -116,6 +117,26 @@ func (lines Lines) Rows() []Row {
 		return cmp.Compare(a.Name, b.Name)
 	})
 	return rows
+}
+
+// mostLines bounds a dimension in a roll-up. An answer may have four times as many.
+const mostLines = 10_000
+
+// fold keeps the dearest lines, and adds up the rest: for workloads by namespace, and otherwise as one.
+func (lines Lines) fold(keep int) {
+	if len(lines) <= keep {
+		return
+	}
+	for _, row := range lines.Rows()[keep:] {
+		other := "(other)"
+		if namespace, _, ok := strings.Cut(row.Name, "/"); ok {
+			other = namespace + "//(other)"
+		}
+		if row.Name != other {
+			delete(lines, row.Name)
+			lines.Add(other, row.Line)
+		}
+	}
 }
 
 // Span is a stretch of time. From is included and To is not.

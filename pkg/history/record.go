@@ -53,6 +53,9 @@ func (t tier) put(tx *bolt.Tx, p *Period) error {
 		records[totalsName].Values = append(records[totalsName].Values, *field)
 	}
 	for d, lines := range p.Lines {
+		if t.step > 0 {
+			lines.fold(mostLines)
+		}
 		c := &columns{Width: lineFields}
 		for name, l := range lines {
 			c.Names = append(c.Names, name)
@@ -110,6 +113,9 @@ func (t tier) addTo(tx *bolt.Tx, span Span, p *Period) error {
 					*field = c.Values[row*c.Width+i]
 				}
 				lines.Add(name, l)
+			}
+			if len(lines) > 4*mostLines {
+				lines.fold(2 * mostLines)
 			}
 		})
 	}

@@ -31,7 +31,8 @@ func Open(path string, retention time.Duration) (*Store, error) {
 	if retention < day {
 		return nil, fmt.Errorf("a retention of %s is too short; keep at least 24h", retention)
 	}
-	db, err := bolt.Open(path, 0o600, &bolt.Options{Timeout: 10 * time.Second, FreelistType: bolt.FreelistMapType})
+	// Mapping the file anew would wait for a backup under way, so there is room from the start.
+	db, err := bolt.Open(path, 0o600, &bolt.Options{Timeout: 10 * time.Second, InitialMmapSize: 8 << 30, FreelistType: bolt.FreelistMapType})
 	if err != nil {
 		return nil, fmt.Errorf("opening %s, which only one collector may use: %w", path, err)
 	}

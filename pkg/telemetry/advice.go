@@ -78,11 +78,22 @@ var widenings = []struct {
 
 // Advise plans the input's pods on new nodes, as its NodePools are and with each way to widen them.
 func Advise(ctx context.Context, in planner.Input, spotEstimated bool) (Advice, error) {
+	// The pods run already, even where a limit has since been lowered.
+	in.Pools = lo.Map(in.Pools, func(p planner.Pool, _ int) planner.Pool {
+		p.NodePool = p.NodePool.DeepCopy()
+		p.NodePool.Spec.Limits = nil
+		return p
+	})
 	plan, err := planner.Solve(in)
+	// Those that fit no NodePool any more are taken to cost as much as the rest, for their size.
+	all := demandOf(in.Groups)
+	placed := all - demandOf(lo.Map(plan.Unplaced, func(u planner.Unplaced, _ int) planner.Group {
+		return planner.Group{Pod: in.Groups[u.Group].Pod, Count: u.Count}
+	}))
 	estimated := func(p planner.Plan) bool {
 		return spotEstimated && slices.ContainsFunc(p.Claims, func(c planner.Claim) bool { return c.CapacityType == karpv1.CapacityTypeSpot })
 	}
-	advice := Advice{Planned: len(in.Pools) > 0, Estimated: estimated(plan), FloorHourlyCost: plan.FloorHourlyCost, demand: demandOf(in.Groups)}
+	advice := Advice{Planned: len(in.Pools) > 0 && placed >= all/2, Estimated: estimated(plan), FloorHourlyCost: plan.FloorHourlyCost * all / max(placed, 1e-9), demand: all}
 	for _, w := range widenings {
 		if err != nil || ctx.Err() != nil || plan.HourlyCost == 0 {
 			break

@@ -24,10 +24,16 @@ const (
 	ReverseFallback = "ReverseFallback"
 	Replacement     = "InstanceReplacementDueToInterruption"
 	SpotNotice      = "SpotInterruptionNotice"
+	Resize          = "Resize"
 )
 
 // DecisionTypes lists them, for a filter.
-var DecisionTypes = []string{ScaleUpPlan, NodeProvisioned, EvictPods, Fallback, ReverseFallback, Replacement, SpotNotice}
+var DecisionTypes = []string{ScaleUpPlan, NodeProvisioned, EvictPods, Fallback, ReverseFallback, Replacement, SpotNotice, Resize}
+
+const vpaUpdater = "vpa-updater"
+
+// PodEventSources are the components whose events about pods are decisions.
+var PodEventSources = []string{"cluster-orch-distributor", vpaUpdater}
 
 const longestMessage = 1000
 
@@ -55,6 +61,10 @@ func DecisionOf(e *corev1.Event) (history.Decision, bool) {
 	source := cmp.Or(e.Source.Component, e.ReportingController)
 	if strings.HasPrefix(source, "cluster-orch-") {
 		return d, !IsStay(e)
+	}
+	if source == vpaUpdater {
+		d.Type = Resize
+		return d, e.InvolvedObject.Kind == "Pod"
 	}
 	// Karpenter says the same of the Node.
 	if source != "karpenter" || e.InvolvedObject.Kind != "NodeClaim" && e.InvolvedObject.Kind != "NodePool" || IsStay(e) {

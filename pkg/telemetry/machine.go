@@ -2,6 +2,7 @@ package telemetry
 
 import (
 	"cmp"
+	"maps"
 	"strings"
 	"time"
 
@@ -33,8 +34,9 @@ type Machine struct {
 	// End is zero while it runs. Deadline is that of an interruption notice.
 	Start, End, Deadline time.Time
 
-	claimed bool
-	tab     tab
+	// claimed is set if it ever had a claim. hasClaim and hasNode say which of its objects exist.
+	claimed, hasClaim, hasNode bool
+	tab                        tab
 }
 
 // tab is what a machine has been billed so far.
@@ -104,7 +106,10 @@ func (ms Machines) See(seen Machine, now time.Time) {
 		ms[seen.ID], m.Start, m.End = m, exact(seen.Start), exact(seen.End)
 	case seen.claimed && !m.claimed:
 		m.Name, m.NodePool, m.Start, m.claimed = seen.Name, seen.NodePool, seen.Start, true
+	case !m.claimed && !m.hasNode: // its kubelet has registered again
+		m.End = time.Time{}
 	}
+	m.hasClaim, m.hasNode = m.hasClaim || seen.claimed, m.hasNode || !seen.claimed
 	// A claim's labels may come after its provider ID, and change when a capacity reservation ends.
 	if seen.InstanceType != "" && seen.claimed == m.claimed {
 		m.Offering, m.Platform = seen.Offering, seen.Platform
@@ -114,18 +119,22 @@ func (ms Machines) See(seen Machine, now time.Time) {
 
 // Lose notes that an object was deleted. A node may outlive its claim or the other way round, and neither outlives the instance for long.
 func (ms Machines) Lose(seen Machine, now time.Time) {
-	if m := ms[seen.ID]; m != nil && m.End.IsZero() {
-		m.End = now
+	if m := ms[seen.ID]; m != nil {
+		m.End, m.hasClaim, m.hasNode = lo.CoalesceOrEmpty(m.End, now), m.hasClaim && !seen.claimed, m.hasNode && seen.claimed
 	}
 }
 
-// forget drops the machines that ended well before a time, and whose objects must be gone.
-func (ms Machines) forget(now time.Time) {
-	for id, m := range ms {
-		if !m.End.IsZero() && now.Sub(m.End) > time.Hour {
-			delete(ms, id)
-		}
+// Identify follows a node that is given its provider ID after it has registered.
+func (ms Machines) Identify(before, after Machine) {
+	if m := ms[before.ID]; m != nil && before.ID != after.ID {
+		delete(ms, before.ID)
+		m.ID, ms[after.ID] = after.ID, lo.CoalesceOrEmpty(ms[after.ID], m)
 	}
+}
+
+// forget drops the machines that ended well before a time, and whose objects are gone.
+func (ms Machines) forget(now time.Time) {
+	maps.DeleteFunc(ms, func(_ string, m *Machine) bool { return !m.hasClaim && !m.hasNode && now.Sub(m.End) > time.Hour })
 }
 
 // end is when billing stops, if it has by some time. reclaimed says that EC2 ended it.

@@ -50,6 +50,9 @@ func ClassOf(pod *corev1.Pod) *Class {
 // A CronJob names each Job after the minute at which it was due.
 var scheduledJob = regexp.MustCompile(`^(.+)-\d{8}$`)
 
+// One-off owners are told apart by a long number, or the five characters that Kubernetes adds to a generateName.
+var runSuffix = regexp.MustCompile(`-(\d{6,}|[bcdfghjklmnpqrstvwxz2456789]{5})$`)
+
 // workloadOf looks past owners that come and go. Pods with no owner count as one workload in each namespace.
 func workloadOf(pod *corev1.Pod) string {
 	kind, name := "Pod", "(no owner)"
@@ -67,6 +70,8 @@ func workloadOf(pod *corev1.Pod) string {
 	}
 	if match := scheduledJob.FindStringSubmatch(name); match != nil && kind == "Job" {
 		kind, name = "CronJob", match[1]
+	} else if kind == "Job" || kind == "Workflow" {
+		name = runSuffix.ReplaceAllString(name, "-*")
 	}
 	return pod.Namespace + "/" + kind + "/" + name
 }

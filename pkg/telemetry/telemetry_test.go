@@ -110,6 +110,24 @@ var _ = Describe("Accounting", func() {
 		Expect(telemetry.Describe(w.Objects).Problems).To(ConsistOf(HavePrefix("1 node(s) have no known price")))
 	})
 
+	It("bills a node once, when it gets its provider ID late and when it registers again", func() {
+		node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "n", CreationTimestamp: metav1.NewTime(noon), Labels: map[string]string{shape.Type: "m5.xlarge"}}}
+		bare := telemetry.MachineOfNode(node)
+		node.Spec.ProviderID = "aws:///i-1"
+		known := telemetry.MachineOfNode(node)
+		for _, change := range []func(){
+			func() { w.meter.See(bare, w.Now) },
+			func() { w.meter.Identify(bare, known); w.meter.See(known, w.Now) },
+			func() { w.meter.Lose(known, w.Now); w.meter.See(known, w.Now) },
+			func() { w.meter.Lose(known, w.Now) },
+		} {
+			change()
+			w.pass(2 * time.Hour)
+		}
+		Expect(w.total.Spend).To(near(6 * 0.20))
+		Expect(w.meter.Machines).To(BeEmpty())
+	})
+
 	It("charges at least a minute", func() {
 		w.launch("n", "on-demand", nil)
 		w.pass(20 * time.Second)
@@ -167,7 +185,7 @@ var _ = DescribeTable("A pod's workload", func(kind, owner, want string) {
 	Expect(telemetry.ClassOf(pod).Workload).To(Equal("default/" + want))
 },
 	Entry(nil, "ReplicaSet", "web-5f6d", "Deployment/web"), Entry(nil, "ReplicaSet", "web", "ReplicaSet/web"),
-	Entry(nil, "Job", "backup-31557600", "CronJob/backup"), Entry(nil, "Job", "migrate-2", "Job/migrate-2"), Entry(nil, "", "", "Pod/(no owner)"),
+	Entry(nil, "Job", "backup-31557600", "CronJob/backup"), Entry(nil, "Job", "migrate-2", "Job/migrate-2"), Entry(nil, "Workflow", "etl-x7k2p", "Workflow/etl-*"), Entry(nil, "", "", "Pod/(no owner)"),
 )
 
 var _ = Describe("An estimate", func() {

@@ -52,6 +52,11 @@ func accessSpecs() {
 				Expect(status).To(Equal(want), path)
 			}
 		}
+		lasting := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(3600))}}
+		Expect(box.Client.SubResource("token").Create(ctx, &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: "kube-system", Name: dashboard.ViewerName}}, lasting)).To(Succeed())
+		status, _ := get(ctx, "nodes", lasting.Status.Token)
+		Expect(status).To(Equal(http.StatusUnauthorized))
+
 		b := startBrowser()
 		Expect(b.open(collectorURL(ctx, "nodes"))).To(Equal(http.StatusUnauthorized))
 		Expect(b.text()).To(ContainSubstring("cluster-orch dashboard"))

@@ -31,7 +31,11 @@ var _ = Describe("Beside stock Karpenter", Ordered, ContinueOnFailure, func() {
 			Status:     corev1.NodeStatus{Capacity: corev1.ResourceList{"cpu": resource.MustParse("2"), "memory": resource.MustParse("8Gi"), "pods": resource.MustParse("29")}},
 		})).To(Succeed())
 		Eventually(ctx, cluster).Should(HaveField("Nodes", ContainElement(And(HaveField("Name", "system"), HaveField("HourlyCost", 0.096)))))
-		Expect(decisionTypes(ctx)).To(ContainElements(telemetry.ScaleUpPlan, telemetry.NodeProvisioned))
+		Expect(box.Client.Create(ctx, &corev1.Event{
+			ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "resized"}, InvolvedObject: corev1.ObjectReference{Kind: "Pod", Namespace: "shop", Name: "checkout-1"},
+			Reason: "EvictedByVPA", Source: corev1.EventSource{Component: "vpa-updater"},
+		})).To(Succeed())
+		Eventually(ctx, decisionTypes).Should(ContainElements(telemetry.ScaleUpPlan, telemetry.NodeProvisioned, telemetry.Resize))
 	})
 
 	It("shows ROSA's node classes", func(ctx SpecContext) {

@@ -104,6 +104,18 @@ func startWatch(ctx context.Context, config *rest.Config, namespace string, mu *
 	if w.podWatch, err = watchPods(ctx, config); err != nil {
 		return nil, err
 	}
+	// Most events about pods are of no interest, and there are very many.
+	for _, source := range telemetry.PodEventSources {
+		events, err := cache.New(config, cache.Options{DefaultFieldSelector: fields.SelectorFromSet(fields.Set{"involvedObject.kind": "Pod", "source": source})})
+		if err == nil {
+			go func() { _ = events.Start(ctx) }()
+			events.WaitForCacheSync(ctx)
+			err = follow(ctx, events, &corev1.Event{}, mu, w.seeEvent)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
 	return w, errors.Join(
 		follow(ctx, caches, &karpv1.NodeClaim{}, mu, w.seeClaim), follow(ctx, caches, &corev1.Node{}, mu, w.seeNode), follow(ctx, caches, &corev1.Event{}, mu, w.seeEvent))
 }
@@ -125,6 +137,9 @@ func (w *watch) seeNode(before, node *corev1.Node) {
 	if node == nil {
 		w.meter.Lose(telemetry.MachineOfNode(before), time.Now())
 		return
+	}
+	if before != nil {
+		w.meter.Identify(telemetry.MachineOfNode(before), telemetry.MachineOfNode(node))
 	}
 	w.meter.See(telemetry.MachineOfNode(node), time.Now())
 }
