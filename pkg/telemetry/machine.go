@@ -17,12 +17,8 @@ import (
 	"github.com/cluster-orch/cluster-orch/pkg/notice"
 )
 
-const (
-	// minimumCharge is what EC2 bills for an instance, however soon it ends.
-	minimumCharge = time.Minute
-	// stampError bounds how much later than an object's own timestamp, which has whole seconds, a watch reports it.
-	stampError = 2 * time.Second
-)
+// minimumCharge is what EC2 bills for an instance, however soon it ends.
+const minimumCharge = time.Minute
 
 // Machine is the life of an instance.
 type Machine struct {
@@ -92,10 +88,14 @@ func MachineOfNode(node *corev1.Node) Machine {
 // Machines follows instances through their NodeClaims and Nodes, so that one that lives between two samples is counted too.
 type Machines map[string]*Machine
 
-// See notes an object's latest state. The claim says more than the node, and a watch is more exact than a timestamp.
+// See notes an object's latest state. The claim says more than the node.
 func (ms Machines) See(seen Machine, now time.Time) {
+	// A timestamp has whole seconds.
 	exact := func(stamp time.Time) time.Time {
-		return lo.Ternary(!stamp.IsZero() && now.Sub(stamp).Abs() < stampError, now, stamp)
+		if stamp.IsZero() {
+			return stamp
+		}
+		return lo.Ternary(now.Truncate(time.Second).Equal(stamp), now, stamp.Add(time.Second/2))
 	}
 	m := ms[seen.ID]
 	switch {
