@@ -60,7 +60,7 @@ func Start(c Command) (*Process, error) {
 		}
 		_ = cmd.Wait() // ProcessState says how it ended
 		if !p.stopping.Load() && c.OnCrash != nil {
-			c.OnCrash(fmt.Errorf("%s ended (%s); %s ends with:\n%s", filepath.Base(c.Path), cmd.ProcessState, c.Log, Tail(c.Log, 10)))
+			c.OnCrash(fmt.Errorf("%s ended (%s); %s ends with:\n%s", filepath.Base(c.Path), cmd.ProcessState, c.Log, Tail(c.Log, 20)))
 		}
 	}()
 	if err := <-started; err != nil {
