@@ -51,7 +51,7 @@ func (s *Store) Query(span Span, unsaved []*Period, dimensions ...Dimension) (a 
 			return err
 		}
 		return cover(tx, coarsest, span, func(t tier, part Span) error {
-			return t.each(tx, totalsName, part, func(at time.Time, c *columns) { plot(at, c.totals()) })
+			return t.each(tx, totalsName, part, func(at time.Time, r record) { plot(at, r.totals()) })
 		})
 	})
 	return a, err

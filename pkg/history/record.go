@@ -3,8 +3,12 @@ package history
 import (
 	"bytes"
 	"encoding/binary"
-	"encoding/gob"
+	"errors"
 	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strings"
 	"time"
 
 	bolt "go.etcd.io/bbolt"
@@ -24,11 +28,39 @@ var tiers = [...]tier{{"samples", 0, 3 * time.Hour}, {"hours", time.Hour, 8 * da
 
 const totalsName = "totals"
 
-// columns is a record as it is stored. Values has Width numbers for each name.
-type columns struct {
-	Names  []string
-	Width  int
-	Values []float64
+// A record has two uint32s, the numbers in a row and the bytes of the names. Then come the names, sorted and
+// each ended by a zero byte, and then the rows, as float64s. All is little-endian. It is read in place.
+type record struct {
+	width       int
+	names, rows []byte
+}
+
+func encode(names []string, width int, fields func(name string) []*float64) []byte {
+	text := strings.Join(append(names, ""), "\x00")
+	out := binary.LittleEndian.AppendUint32(make([]byte, 0, 8+len(text)+8*width*len(names)), uint32(width))
+	out = append(binary.LittleEndian.AppendUint32(out, uint32(len(text))), text...)
+	for _, name := range names {
+		for _, field := range fields(name) {
+			out = binary.LittleEndian.AppendUint64(out, math.Float64bits(*field))
+		}
+	}
+	return out
+}
+
+func decode(value []byte) (r record, ok bool) {
+	if len(value) < 8 || int(binary.LittleEndian.Uint32(value[4:])) > len(value)-8 {
+		return r, false
+	}
+	end := 8 + binary.LittleEndian.Uint32(value[4:])
+	r = record{int(binary.LittleEndian.Uint32(value)), value[8:end], value[end:]}
+	return r, len(r.rows) == 8*r.width*bytes.Count(r.names, []byte{0})
+}
+
+// addRow leaves out the numbers that a later version has added.
+func (r record) addRow(row int, fields []*float64) {
+	for i, field := range fields[:min(r.width, len(fields))] {
+		*field += math.Float64frombits(binary.LittleEndian.Uint64(r.rows[8*(row*r.width+i):]))
+	}
 }
 
 func keyOf(t time.Time) []byte {
@@ -48,76 +80,53 @@ func (t tier) bucket(tx *bolt.Tx, name string) *bolt.Bucket {
 }
 
 func (t tier) put(tx *bolt.Tx, p *Period) error {
-	records := map[string]*columns{totalsName: {Names: []string{""}, Width: len(p.Totals.fields())}}
-	for _, field := range p.Totals.fields() {
-		records[totalsName].Values = append(records[totalsName].Values, *field)
-	}
+	err := t.bucket(tx, totalsName).Put(keyOf(p.From), encode([]string{""}, len(p.Totals.fields()), func(string) []*float64 { return p.Totals.fields() }))
 	for d, lines := range p.Lines {
 		if t.step > 0 {
 			lines.fold(mostLines)
 		}
-		c := &columns{Width: lineFields}
-		for name, l := range lines {
-			c.Names = append(c.Names, name)
-			for _, field := range l.fields() {
-				c.Values = append(c.Values, *field)
-			}
-		}
-		records[string(d)] = c
+		err = errors.Join(err, t.bucket(tx, string(d)).Put(keyOf(p.From), encode(slices.Sorted(maps.Keys(lines)), lineFields, func(name string) []*float64 { return new(lines[name].fields())[:] })))
 	}
-	for name, c := range records {
-		var encoded bytes.Buffer
-		if err := gob.NewEncoder(&encoded).Encode(c); err != nil {
-			return err
-		}
-		if err := t.bucket(tx, name).Put(keyOf(p.From), encoded.Bytes()); err != nil {
-			return err
-		}
-	}
-	return nil
+	return err
 }
 
-// each decodes the records of one bucket that begin in a span.
-func (t tier) each(tx *bolt.Tx, name string, span Span, use func(at time.Time, c *columns)) error {
-	var c columns
+// each reads the records of one bucket that begin in a span.
+func (t tier) each(tx *bolt.Tx, name string, span Span, use func(at time.Time, r record)) error {
 	cursor, end := t.bucket(tx, name).Cursor(), keyOf(span.To)
 	for key, value := cursor.Seek(keyOf(span.From)); key != nil && bytes.Compare(key, end) < 0; key, value = cursor.Next() {
-		c = columns{Names: c.Names[:0], Values: c.Values[:0]}
-		if err := gob.NewDecoder(bytes.NewReader(value)).Decode(&c); err != nil || len(c.Values) != len(c.Names)*c.Width {
+		r, ok := decode(value)
+		if !ok || name == totalsName && len(r.rows) == 0 {
 			return fmt.Errorf("the %s of %s at %s are damaged; restore a backup", t.name, name, timeOf(key).Format(time.RFC3339))
 		}
-		use(timeOf(key), &c)
+		use(timeOf(key), r)
 	}
 	return nil
 }
 
-func (c *columns) totals() (t Totals) {
-	for i, field := range t.fields()[:min(len(c.Values), len(t.fields()))] {
-		*field = c.Values[i]
-	}
+func (r record) totals() (t Totals) {
+	r.addRow(0, t.fields())
 	return t
 }
 
 // addTo adds the records that begin in a span to a period.
 func (t tier) addTo(tx *bolt.Tx, span Span, p *Period) error {
-	err := t.each(tx, totalsName, span, func(_ time.Time, c *columns) { p.Totals.Add(c.totals()) })
+	err := t.each(tx, totalsName, span, func(_ time.Time, r record) { p.Totals.Add(r.totals()) })
 	for d, lines := range p.Lines {
-		if err != nil {
-			break
-		}
-		err = t.each(tx, string(d), span, func(_ time.Time, c *columns) {
-			for row, name := range c.Names {
-				var l Line
-				fields := l.fields()
-				for i, field := range fields[:min(c.Width, lineFields)] {
-					*field = c.Values[row*c.Width+i]
+		err = errors.Join(err, t.each(tx, string(d), span, func(_ time.Time, r record) {
+			for row, names := 0, r.names; row*r.width*8 < len(r.rows); row++ {
+				name, rest, _ := bytes.Cut(names, []byte{0})
+				l := lines[string(name)]
+				if names = rest; l == nil {
+					l = &Line{}
+					lines[string(name)] = l
 				}
-				lines.Add(name, l)
+				fields := l.fields()
+				r.addRow(row, fields[:])
 			}
 			if len(lines) > 4*mostLines {
 				lines.fold(2 * mostLines)
 			}
-		})
+		}))
 	}
 	return err
 }

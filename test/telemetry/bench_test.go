@@ -10,12 +10,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/go-logr/logr"
 	. "github.com/onsi/gomega"
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/workqueue"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/cluster-orch/cluster-orch/pkg/history"
@@ -28,6 +30,7 @@ const largeNodes, largePods, largeWorkloads, largeNamespaces, largeDays = 1000, 
 // BenchmarkLargeCluster times each page and API call of the shipped collector. Run "make build" first.
 func BenchmarkLargeCluster(b *testing.B) {
 	RegisterTestingT(b)
+	log.SetLogger(logr.Discard())
 	ctx := b.Context()
 	box = lo.Must(sandbox.Start(ctx, sandbox.Options{Dir: b.TempDir(), Mode: sandbox.Full, BinDir: filepath.Join(sandboxtest.Root(), "bin")}))
 	defer box.Stop()
