@@ -1,6 +1,4 @@
 PROGRAMS := bin/cluster-orch bin/cluster-orch-autoscaler bin/cluster-orch-interrupt-listener bin/cluster-orch-coexist bin/karpenter
-# The packages that differ with -tags coexist.
-TAGGED := ./cmd/cluster-orch-autoscaler ./pkg/operator
 LINTER := golangci-lint=2.12.2
 
 # Arguments for bench-e2e, such as ARGS="-skip-settle -run cluster-orch". ARGS=-h lists them.
@@ -28,10 +26,10 @@ bin/karpenter: go
 demo: control-plane bin/cluster-orch bin/cluster-orch-autoscaler
 	bin/cluster-orch demo
 
-# One package at a time, since each may run a control plane. Results are not
-# cached, since go test cannot see into the programs that the sandbox starts.
+# The longest packages start first. They mostly wait for a control plane, so three run at once.
+# Results are not cached, since go test cannot see into the programs that the sandbox starts.
 test: control-plane build
-	go test -p 1 -count 1 -timeout 25m ./...
+	go test -p 3 -count 1 -timeout 25m ./test/e2e ./pkg/sandbox ./test/... ./...
 
 test-terraform:
 	tools/test-terraform
@@ -62,7 +60,7 @@ bench-addons: control-plane
 	go test -v -count 1 -timeout 60m ./test/addons -ginkgo.label-filter measure
 
 lint: go
-	dir="$$(tools/conda-install lint $(LINTER))" && "$$dir/golangci-lint" run ./... && "$$dir/golangci-lint" run --build-tags coexist $(TAGGED)
+	dir="$$(tools/conda-install lint $(LINTER))" && "$$dir/golangci-lint" run ./...
 
 generate: go
 	go generate ./...

@@ -32,7 +32,7 @@ var roles = map[string]func(context.Context, []string) error{
 func main() {
 	if len(os.Args) < 2 || roles[os.Args[1]] == nil {
 		fmt.Fprint(os.Stderr, usage)
-		if operator.HasAutoscaler {
+		if operator.HasAutoscaler() {
 			fmt.Fprintln(os.Stderr, "  autoscaler    launch and remove nodes, in place of Karpenter and with its flags")
 		}
 		os.Exit(2)

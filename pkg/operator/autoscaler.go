@@ -18,15 +18,9 @@ import (
 	"github.com/cluster-orch/cluster-orch/pkg/controllers/rival"
 )
 
-// HasAutoscaler is false in the coexist build.
-const HasAutoscaler = true
+func init() { autoscaler = runAutoscaler }
 
-// RunAutoscaler runs the autoscaler until the context ends, then gives up its lease.
-// The flags and the environment are Karpenter's.
-//
-// While another Karpenter holds a lease it stands by. It returns an error where waiting
-// cannot help: on ROSA, without leader election, or if the other appears while it leads.
-func RunAutoscaler(until context.Context, args []string) error {
+func runAutoscaler(until context.Context, args []string) error {
 	os.Args = append(os.Args[:1:1], args...) // Karpenter parses them itself
 	var guard *rival.Guard
 	ctx, core := karpoperator.NewOperator(func(o *karpoperator.Options) {

@@ -26,13 +26,13 @@ import (
 // beside another Karpenter, the pod evictor and the shadow plan too.
 func RunOperator(ctx context.Context, args []string) error {
 	a := newAddon("operator")
-	beside := a.Bool("coexist", !HasAutoscaler || os.Getenv("AUTOSCALER_ENABLED") == "false", "another Karpenter runs the cluster (AUTOSCALER_ENABLED=false)")
+	beside := a.Bool("coexist", !HasAutoscaler() || os.Getenv("AUTOSCALER_ENABLED") == "false", "another Karpenter runs the cluster (AUTOSCALER_ENABLED=false)")
 	catalogDir := a.String("catalog", "", `a folder from "cluster-orch catalog save" (default: built-in prices for the cluster's region)`)
 	config, err := connect(a.FlagSet, args)
 	if err != nil {
 		return err
 	}
-	if !*beside && !HasAutoscaler {
+	if !*beside && !HasAutoscaler() {
 		return errors.New("--coexist=false: this is the coexist build, which has no other mode")
 	}
 	prices := survey.Source{Cluster: config}

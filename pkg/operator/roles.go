@@ -73,6 +73,24 @@ func (a *addon) manager(config *rest.Config, name, address string, caches cache.
 	return m, recorder, errors.Join(m.AddHealthzCheck("ping", healthz.Ping), m.AddReadyzCheck("ping", healthz.Ping))
 }
 
+// autoscaler is nil in the coexist build.
+var autoscaler func(context.Context, []string) error
+
+// HasAutoscaler is false in the coexist build.
+func HasAutoscaler() bool { return autoscaler != nil }
+
+// RunAutoscaler runs the autoscaler until the context ends, then gives up its lease.
+// The flags and the environment are Karpenter's.
+//
+// While another Karpenter holds a lease it stands by. It returns an error where waiting
+// cannot help: on ROSA, without leader election, or if the other appears while it leads.
+func RunAutoscaler(until context.Context, args []string) error {
+	if !HasAutoscaler() {
+		return errors.New("this is the coexist build, which has no autoscaler; use the full build, and stop the other Karpenter first")
+	}
+	return autoscaler(until, args)
+}
+
 // RunDistributor runs the distributor until the context ends.
 func RunDistributor(ctx context.Context, args []string) error {
 	a := newAddon("distributor")
