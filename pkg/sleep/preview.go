@@ -29,6 +29,6 @@ func Covered(object *v1alpha1.ClusterSchedule, all []*workload.Workload, home st
 	s := read(object, v1alpha1.Obstacle{}, time.Time{})
 	return lo.Filter(all, func(w *workload.Workload, _ int) bool {
 		return w.GetNamespace() != home && !v1alpha1.IsSystemNamespace(w.GetNamespace()) && w.GetAnnotations()[v1alpha1.AlwaysAwake] != "true" &&
-			s.covers(w, false, func() []string { return nodePools(w) })
+			!losesVolumes(w) && s.covers(w, false, func() []string { return nodePools(w) })
 	})
 }

@@ -81,6 +81,8 @@ type record struct {
 	Field field `json:"field"`
 	Was   value `json:"was"`
 	Set   value `json:"set"`
+	// Since is when the sleep began, in Unix time.
+	Since int64 `json:"since,omitempty"`
 	// Flux is set if the annotation that stops Flux is ours.
 	Flux      bool     `json:"flux,omitempty"`
 	Schedules []string `json:"schedules"`
@@ -89,9 +91,13 @@ type record struct {
 }
 
 // recordOf returns nil for an object that is awake, or whose record cannot be read.
-func recordOf(o metav1.Object) *record {
+func recordOf(o metav1.Object) *record { return parse(o.GetAnnotations()[v1alpha1.Asleep]) }
+
+func (r *record) String() string { return string(lo.Must(json.Marshal(r))) }
+
+func parse(text string) *record {
 	r := &record{}
-	if json.Unmarshal([]byte(o.GetAnnotations()[v1alpha1.Asleep]), r) != nil || len(r.Was) == 0 || len(r.Set) == 0 ||
+	if text == "" || json.Unmarshal([]byte(text), r) != nil || len(r.Was) == 0 || len(r.Set) == 0 ||
 		!slices.Contains([]field{replicas, suspend, minReplicas, minReplicaCount, pausedReplicas, paused}, r.Field) {
 		return nil
 	}
@@ -102,7 +108,7 @@ func recordOf(o metav1.Object) *record {
 func (r *record) stands(o *unstructured.Unstructured) bool { return bytes.Equal(r.Field.get(o), r.Set) }
 
 func (r *record) write(o *unstructured.Unstructured) {
-	annotations := lo.Assign(o.GetAnnotations(), map[string]string{v1alpha1.Asleep: string(lo.Must(json.Marshal(r)))})
+	annotations := lo.Assign(o.GetAnnotations(), map[string]string{v1alpha1.Asleep: r.String()})
 	if r.Flux {
 		annotations[fluxReconcile] = "disabled"
 	}
@@ -117,4 +123,17 @@ func (r *record) undo(o *unstructured.Unstructured) {
 	}
 	// An empty map, unlike none, is patched key by key.
 	o.SetAnnotations(lo.OmitByKeys(o.GetAnnotations(), []string{v1alpha1.Asleep, lo.Ternary(r.Flux, fluxReconcile, "")}))
+}
+
+// FieldManager is the name to make the edits under.
+const FieldManager = "cluster-orch-schedules"
+
+func isOurs(e metav1.ManagedFieldsEntry) bool { return e.Manager == FieldManager }
+
+// disown keeps a later server-side apply from conflicting with us. It cannot be part of the restore, which makes us the field's manager again.
+func disown(o *unstructured.Unstructured) Edit {
+	after := o.DeepCopy()
+	// The API server ignores an empty list, and takes one empty entry for it.
+	after.SetManagedFields(lo.CoalesceSliceOrEmpty(slices.DeleteFunc(o.GetManagedFields(), isOurs), []metav1.ManagedFieldsEntry{{}}))
+	return Edit{Before: o, After: after}
 }

@@ -17,6 +17,9 @@ import (
 	"github.com/cluster-orch/cluster-orch/pkg/workload"
 )
 
+// mostRecords keeps a status far below the largest object.
+const mostRecords = 2000
+
 // schedule is a ClusterSchedule at one moment.
 type schedule struct {
 	*v1alpha1.ClusterSchedule
@@ -31,16 +34,22 @@ type schedule struct {
 	// These fill in as the workloads are decided.
 	workloads, asleep int32
 	holds             bool
+	records           map[string]string
 	notes             []v1alpha1.Obstacle
 }
 
 func read(object *v1alpha1.ClusterSchedule, paused v1alpha1.Obstacle, now time.Time) *schedule {
-	s, spec := &schedule{ClusterSchedule: object}, object.Spec
+	s, spec := &schedule{ClusterSchedule: object, records: map[string]string{}}, object.Spec
 	var badWindow, badSelector, badExclusion error
 	s.windows, badWindow = fleet.WindowsOf(lo.Ternary(len(spec.Uptime) > 0, "uptime", "downtime"), slices.Concat(spec.Uptime, spec.Downtime))
 	s.selected, badSelector = selectorOf("spec.selector", cmp.Or(spec.Selector, &metav1.LabelSelector{}))
 	s.excluded, badExclusion = selectorOf("spec.exclude.selector", spec.Exclude.Selector)
 	mistakes := errors.Join(badWindow, badSelector, badExclusion)
+	for _, name := range spec.Exclude.Namespaces {
+		if !v1alpha1.IsNamespaceName(name) {
+			mistakes = errors.Join(mistakes, fmt.Errorf("spec.exclude.namespaces: %q is not a namespace's name", name))
+		}
+	}
 	s.off = cmp.Or(
 		v1alpha1.When(object.DeletionTimestamp != nil, "Deleting", "The schedule goes once its workloads are restored"),
 		v1alpha1.When(mistakes != nil, "Invalid", fmt.Sprint("No workload sleeps. ", mistakes)),
@@ -96,7 +105,7 @@ func (s *schedule) note(reason, format string, args ...any) {
 
 func (s *schedule) outcome() Outcome {
 	o := Outcome{Holds: s.holds, Status: v1alpha1.ScheduleStatus{
-		State: lo.Ternary(s.down, v1alpha1.StateAsleep, v1alpha1.StateAwake), Workloads: s.workloads, Asleep: s.asleep,
+		State: lo.Ternary(s.down, v1alpha1.StateAsleep, v1alpha1.StateAwake), Workloads: s.workloads, Asleep: s.asleep, Records: s.records,
 	}}
 	if !s.next.IsZero() {
 		o.Status.NextChange = new(metav1.NewTime(s.next))

@@ -13,21 +13,19 @@ import (
 	"time"
 
 	"github.com/samber/lo"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes/scheme"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
-	podutils "sigs.k8s.io/karpenter/pkg/utils/pod"
 
 	"github.com/cluster-orch/cluster-orch/pkg/apis/v1alpha1"
-	"github.com/cluster-orch/cluster-orch/pkg/fleet"
 	"github.com/cluster-orch/cluster-orch/pkg/workload"
 )
 
@@ -68,7 +66,8 @@ type Decision struct {
 type Edit struct {
 	Before, After *unstructured.Unstructured
 	// Sleeps is false for a restore.
-	Sleeps  bool
+	Sleeps bool
+	// Message is empty if only the managed fields change.
 	Message string
 }
 
@@ -116,8 +115,12 @@ func Decide(c *Cluster) Decision {
 	}
 	// What scales a workload is restored first, or KEDA would undo the workload's restore.
 	for _, object := range slices.Concat(objects(c.ScaledObjects), objects(c.HPAs), lo.Map(workloads, func(w *workload.Workload, _ int) client.Object { return w.Object })) {
-		if r := recordOf(object); r != nil && !d.Due[object.GetUID()] {
+		switch r := d.recall(object); {
+		case d.Due[object.GetUID()]:
+		case r != nil:
 			d.restore(generic(object), r)
+		case slices.ContainsFunc(object.GetManagedFields(), isOurs):
+			d.Edits = append(d.Edits, disown(generic(object)))
 		}
 	}
 	d.Outcomes = lo.SliceToMap(d.schedules, func(s *schedule) (string, Outcome) { return s.Name, s.outcome() })
@@ -151,6 +154,9 @@ func (d *decider) checkNames() {
 				s.note("NotFound", "spec.namespaces: there is no namespace %q", name)
 			}
 		}
+		for _, name := range lo.Without(s.Spec.Exclude.Namespaces, lo.Keys(d.namespaces)...) {
+			s.note("NotFound", "spec.exclude.namespaces: there is no namespace %q", name)
+		}
 		for _, name := range lo.Without(s.Spec.NodePools, lo.Map(d.NodePools, func(np *karpv1.NodePool, _ int) string { return np.Name })...) {
 			s.note("NotFound", "spec.nodePools: there is no NodePool %q", name)
 		}
@@ -170,6 +176,12 @@ func (d *decider) bedtime(w *workload.Workload) (b bedtime) {
 	covering := lo.Filter(d.schedules, func(s *schedule, _ int) bool {
 		return s.covers(w, slices.Contains(d.Guarded, w.GetNamespace()), nodePools)
 	})
+	if losesVolumes(w) {
+		for _, s := range covering {
+			s.note("WouldDeleteVolumes", "%s stays awake: its persistentVolumeClaimRetentionPolicy.whenScaled is Delete, so sleep would delete its volumes", w)
+		}
+		return b
+	}
 	kept := lo.SomeBy(covering, func(s *schedule) bool { return s.kept })
 	for _, text := range lo.Compact(lo.Map(marks, func(m map[string]string, _ int) string { return m[v1alpha1.KeepAwakeUntil] })) {
 		until, err := time.Parse(time.RFC3339, text)
@@ -189,18 +201,10 @@ func (d *decider) bedtime(w *workload.Workload) (b bedtime) {
 	return b
 }
 
-// nodePoolsOf returns where a workload's pods ran, or run, or else could run. A node of no NodePool counts as "".
-func (d *decider) nodePoolsOf(w *workload.Workload) []string {
-	names := lo.FromPtr(recordOf(w)).NodePools
-	if selector, err := metav1.LabelSelectorAsSelector(w.Selector); len(names) == 0 && err == nil {
-		names = lo.FilterMap(d.podsIn[w.GetNamespace()], func(pod *corev1.Pod, _ int) (string, bool) {
-			return d.poolOf[pod.Spec.NodeName], podutils.IsScheduled(pod) && podutils.IsActive(pod) && selector.Matches(labels.Set(pod.Labels))
-		})
-	}
-	if pod := w.Pod(); len(names) == 0 {
-		names = lo.FilterMap(d.NodePools, func(np *karpv1.NodePool, _ int) (string, bool) { return np.Name, fleet.Admits(np, pod) })
-	}
-	return slices.Sorted(slices.Values(lo.Uniq(names)))
+func losesVolumes(w *workload.Workload) bool {
+	set, ok := w.Object.(*appsv1.StatefulSet)
+	return ok && len(set.Spec.VolumeClaimTemplates) > 0 &&
+		lo.FromPtr(set.Spec.PersistentVolumeClaimRetentionPolicy).WhenScaled == appsv1.DeletePersistentVolumeClaimRetentionPolicyType
 }
 
 // putToSleep turns whichever dial the workload's owner, HPA or KEDA will not turn back.
@@ -238,15 +242,15 @@ func isPausedByOwner(scaled *unstructured.Unstructured) bool {
 
 // turn reports whether the object is asleep after the edits. Whoever wakes it has the last word until the morning.
 func (d *decider) turn(object *unstructured.Unstructured, f field, b bedtime) bool {
-	old := recordOf(object)
+	old := d.recall(object)
 	if old != nil && old.Field != f {
 		return false // it is restored first
 	}
 	d.Due[object.GetUID()] = true
-	r := record{Field: f, Was: f.get(object), Flux: f.isFluxs(object), NodePools: b.nodePools, Schedules: lo.Map(b.by, func(s *schedule, _ int) string { return s.Name })}
+	r := record{Field: f, Was: f.get(object), Since: d.Now.Unix(), Flux: f.isFluxs(object), NodePools: b.nodePools, Schedules: lo.Map(b.by, func(s *schedule, _ int) string { return s.Name })}
 	if old != nil {
-		r.Was, r.Flux = old.Was, old.Flux
-		d.hold(old)
+		r.Was, r.Since, r.Flux = old.Was, old.Since, old.Flux
+		d.hold(object, old)
 	}
 	r.Set = f.asleep(r.Was, b.floor)
 	switch {
@@ -259,7 +263,7 @@ func (d *decider) turn(object *unstructured.Unstructured, f field, b bedtime) bo
 		}
 		return false
 	}
-	d.hold(&r)
+	d.hold(object, &r)
 	after := object.DeepCopy()
 	if r.write(after); !equality.Semantic.DeepEqual(object, after) {
 		d.Edits = append(d.Edits, Edit{object, after, true, fmt.Sprintf("ClusterSchedule %s set %s from %s to %s", strings.Join(r.Schedules, ", "), f, r.Was, r.Set)})
@@ -267,14 +271,30 @@ func (d *decider) turn(object *unstructured.Unstructured, f field, b bedtime) bo
 	return true
 }
 
-func (d *decider) hold(r *record) {
+// recall returns an object's record. A rollback replaces a Deployment's annotations with an old
+// ReplicaSet's, which have no record or an earlier night's. Then the copy in a schedule's status counts.
+func (d *decider) recall(object client.Object) *record {
+	r := recordOf(object)
 	for _, s := range d.schedules {
-		s.holds = s.holds || slices.Contains(r.Schedules, s.Name)
+		if saved := parse(s.Status.Records[string(object.GetUID())]); saved != nil && (r == nil || r.Since < saved.Since) && saved.stands(generic(object)) {
+			r = saved
+		}
+	}
+	return r
+}
+
+func (d *decider) hold(object *unstructured.Unstructured, r *record) {
+	for _, s := range d.schedules {
+		if uid := string(object.GetUID()); slices.Contains(r.Schedules, s.Name) {
+			if s.holds = true; object.GetKind() == workload.Deployment && (len(s.records) < mostRecords || lo.HasKey(s.records, uid)) {
+				s.records[uid] = r.String()
+			}
+		}
 	}
 }
 
 func (d *decider) restore(object *unstructured.Unstructured, r *record) {
-	d.hold(r)
+	d.hold(object, r)
 	after := object.DeepCopy()
 	r.undo(after)
 	d.Edits = append(d.Edits, Edit{object, after, false, fmt.Sprintf("ClusterSchedule %s let go, and %s is %s", strings.Join(r.Schedules, ", "), r.Field, r.Field.get(after))})

@@ -85,6 +85,9 @@ func (c *cluster) pass(now time.Time) {
 		}
 		c.last = sleep.Decide(&c.Cluster)
 		c.Slept = lo.PickByKeys(c.Slept, lo.Keys(c.last.Due))
+		for _, s := range c.Schedules {
+			s.Status = c.last.Outcomes[s.Name].Status
+		}
 		for _, e := range c.last.Edits {
 			c.objects[e.After.GetKind()+"/"+e.After.GetName()], c.Slept[e.After.GetUID()] = e.After, e.Sleeps
 			c.writes++
@@ -220,6 +223,8 @@ var _ = Describe("A schedule", func() {
 		Entry("another namespace", "namespaces: [shpo]", "", "NotFound"),
 		Entry("other labels", "selector: {matchLabels: {env: dev}}", "", "NoWorkloads"),
 		Entry("an excluded namespace", "exclude: {namespaces: [shop]}", "", "NoWorkloads"),
+		Entry("all if an exclusion is a pattern", "exclude: {namespaces: [sh*]}", "", "Invalid"),
+		Entry("an excluded namespace, beside one that is missing", "exclude: {namespaces: [shop, shpo]}", "", "NotFound"),
 		Entry("excluded labels", "exclude: {selector: {matchLabels: {tier: db}}}", "labels: {tier: db}", "NoWorkloads"),
 		Entry("a workload that opts out", "", `annotations: {cluster-orch.io/always-awake: "true"}`, "NoWorkloads"),
 		Entry("one that is kept awake", "", `annotations: {cluster-orch.io/keep-awake-until: "2030-01-07T15:00:00Z"}`, "Active"),
@@ -241,17 +246,73 @@ var _ = Describe("A schedule", func() {
 		Expect(c.replicas()).To(Equal("2"))
 	})
 
-	DescribeTable("for a NodePool covers what runs only there, also once the pods are gone", func(want string, nodes ...string) {
-		c := newCluster(nights + ", nodePools: [dev]")
+	DescribeTable("spares a StatefulSet that would lose its volumes", func(spec, replicas, reason string) {
+		c := newCluster(nights)
+		c.add("StatefulSet", "db", "", "replicas: 2, persistentVolumeClaimRetentionPolicy: "+spec)
+		c.pass(night)
+		Expect([]string{c.spec("StatefulSet/db.replicas"), c.last.Outcomes["0"].Active.Reason}).To(Equal([]string{replicas, reason}))
+	},
+		Entry(nil, "{whenScaled: Delete}, volumeClaimTemplates: [{}]", "2", "WouldDeleteVolumes"),
+		Entry(nil, "{whenDeleted: Delete}, volumeClaimTemplates: [{}]", "0", "Active"),
+		Entry(nil, "{whenScaled: Delete}", "0", "Active"),
+	)
+
+	DescribeTable("restores a Deployment that was rolled back in its sleep", func(annotations map[string]string, noticed time.Time) {
+		c := newCluster(nights)
 		c.web("")
-		c.NodePools = []*karpv1.NodePool{shape.NodePool("dev"), shape.NodePool("prod")}
-		for _, name := range nodes {
-			c.Nodes = append(c.Nodes, corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{karpv1.NodePoolLabelKey: name}}})
-			c.Pods = append(c.Pods, corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Labels: map[string]string{"app": "web"}}, Spec: corev1.PodSpec{NodeName: name}})
+		c.pass(night)
+		c.objects["Deployment/web"].SetAnnotations(annotations)
+		c.Slept = map[types.UID]bool{}
+		if c.pass(noticed); noticed.Before(morning) {
+			Expect(c.objects["Deployment/web"].GetAnnotations()[v1alpha1.Asleep]).To(ContainSubstring(`"was":7`))
 		}
+		c.pass(morning)
+		Expect(c.replicas()).To(Equal("7"))
+		Expect(c.Schedules[0].Status.Records).To(BeEmpty())
+	},
+		Entry("to no record", nil, night),
+		Entry("while the operator was away", nil, morning),
+		Entry("to an earlier night's record", map[string]string{v1alpha1.Asleep: `{"field":"replicas","was":3,"set":0,"since":1,"schedules":["0"]}`}, night),
+	)
+
+	It("gives up managing a field once it is restored", func() {
+		c := newCluster(nights)
+		c.web("managedFields: [{manager: kubectl}, {manager: " + sleep.FieldManager + "}]")
+		c.pass(night)
+		c.pass(morning)
+		Expect(c.objects["Deployment/web"].GetManagedFields()).To(HaveExactElements(HaveField("Manager", "kubectl")))
+	})
+
+	// A pod's node is named for its NodePool. The node "group" has none, and "" is no node.
+	pooled := func(pools []string, pod metav1.ObjectMeta, nodes ...string) *cluster {
+		c := newCluster(nights + ", nodePools: [dev]")
+		c.NodePools, pod.Namespace = lo.Map(pools, func(name string, _ int) *karpv1.NodePool { return shape.NodePool(name) }), "shop"
+		for _, name := range nodes {
+			c.Pods = append(c.Pods, corev1.Pod{ObjectMeta: pod, Spec: corev1.PodSpec{NodeName: name}})
+		}
+		for _, name := range lo.Compact(nodes) {
+			c.Nodes = append(c.Nodes, corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{karpv1.NodePoolLabelKey: strings.TrimPrefix(name, "group")}}})
+		}
+		return c
+	}
+
+	DescribeTable("for a NodePool covers what runs only there, also once the pods are gone", func(want string, nodes ...string) {
+		c := pooled([]string{"dev", "prod"}, metav1.ObjectMeta{Labels: map[string]string{"app": "web"}}, nodes...)
+		c.web("")
+		c.scale(2)
 		c.pass(night)
 		c.Pods = nil
 		c.pass(night.Add(time.Hour))
 		Expect(c.replicas()).To(Equal(want))
-	}, Entry(nil, "0", "dev"), Entry(nil, "7", "dev", "prod"), Entry(nil, "7", "prod"))
+	},
+		Entry(nil, "0", "dev", "dev"), Entry(nil, "2", "dev", "prod"), Entry(nil, "2", "prod", "prod"),
+		Entry("but not with a pod pending", "2", "dev", "dev", ""), Entry("or missing", "2", "dev"),
+	)
+
+	DescribeTable("for a NodePool covers a CronJob only if it stays off the node groups", func(want, job string, nodes ...string) {
+		c := pooled([]string{"dev"}, metav1.ObjectMeta{OwnerReferences: []metav1.OwnerReference{{Kind: "Job", Name: job, Controller: new(true)}}}, nodes...)
+		c.add("CronJob", "report", "", "")
+		c.pass(night)
+		Expect(c.spec("CronJob/report.suspend")).To(Equal(want))
+	}, Entry(nil, "true", "report-123", "dev"), Entry(nil, "<nil>", "report-123", "dev", "group"), Entry(nil, "<nil>", "other-123", "group"))
 })

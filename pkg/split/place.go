@@ -110,12 +110,13 @@ func Place(pod *corev1.Pod, at Member, s Supply, short bool) *corev1.Pod {
 	placement, kind := Pinned, metav1.GetControllerOfNoCopy(pod).Kind
 	switch {
 	// Only deleting a pod undoes a pin, and a Job would count that as a failure.
-	case at.Side == Spot && (s.PreferSpot || kind == Job), !s.Offers(pod, at.Side):
+	case kind == Job, at.Side == Spot && s.PreferSpot, pinBreaksSpread(pod), !s.Offers(pod, at.Side):
 		placement = Preferred
 	case short:
 		placement = Fallback
 	}
 	if placement == Pinned {
+		spreadOverBothSides(pod)
 		require(pod, fleet.RequiredTerms(pod), s.alternatives(at.Side))
 	} else {
 		affinity := nodeAffinity(pod)

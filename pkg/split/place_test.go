@@ -26,6 +26,14 @@ func podOf(kind string, options ...shape.Option) *corev1.Pod {
 	return pod
 }
 
+func zoned(policy corev1.NodeInclusionPolicy) shape.Option {
+	return func(pod *corev1.Pod) {
+		pod.Spec.TopologySpreadConstraints = []corev1.TopologySpreadConstraint{
+			{MaxSkew: 1, TopologyKey: shape.Zone, WhenUnsatisfiable: corev1.DoNotSchedule, NodeAffinityPolicy: lo.EmptyableToPtr(policy)},
+		}
+	}
+}
+
 var _ = Describe("Placing a pod", func() {
 	nodes := map[string]map[string]string{
 		"spot": {shape.CapacityType: "spot"}, "on-demand": {shape.CapacityType: "on-demand"}, "reserved": {shape.CapacityType: "reserved"},
@@ -64,6 +72,15 @@ var _ = Describe("Placing a pod", func() {
 		Expect(pod.Spec.Tolerations).To(Equal(own.Spec.Tolerations))
 	})
 
+	DescribeTable("pins it, with a spread that counts both sides", func(pod *corev1.Pod) {
+		pod = place(pod, split.Spot, both)
+		Expect(pod.Annotations).To(HaveKeyWithValue(v1alpha1.Placement, split.Pinned))
+		Expect(pod.Spec.TopologySpreadConstraints[0].NodeAffinityPolicy).To(HaveValue(Equal(corev1.NodeInclusionPolicyIgnore)))
+	},
+		Entry("if it selects no nodes", podOf(split.ReplicaSet, zoned(""))),
+		Entry("if it says Ignore", podOf(split.ReplicaSet, zoned(corev1.NodeInclusionPolicyIgnore), shape.On(corev1.LabelArchStable, "amd64"))),
+	)
+
 	tainted := poolOf("spot")
 	tainted.Spec.Template.Spec.Taints = []corev1.Taint{{Key: "gpu", Effect: corev1.TaintEffectNoSchedule}}
 	DescribeTable("only prefers a side", func(pod *corev1.Pod, side split.Side, s split.Supply) {
@@ -77,6 +94,9 @@ var _ = Describe("Placing a pod", func() {
 		Entry("if the pod does not tolerate the one that does", podOf(split.ReplicaSet), split.Spot, split.Supply{NodePools: []*karpv1.NodePool{tainted}}),
 		Entry("if the pod selects another NodePool", podOf(split.ReplicaSet, shape.On(karpv1.NodePoolLabelKey, "other")), split.Spot, both),
 		Entry("for a Job's pod on spot", podOf(split.Job), split.Spot, both),
+		Entry("for a Job's pod on on-demand", podOf(split.Job), split.OnDemand, both),
+		Entry("if a hard spread honours its own selector", podOf(split.ReplicaSet, zoned(""), shape.On(corev1.LabelArchStable, "amd64")), split.Spot, both),
+		Entry("if a hard spread says Honor", podOf(split.ReplicaSet, zoned(corev1.NodeInclusionPolicyHonor)), split.OnDemand, both),
 		Entry("if the user says so", podOf(split.ReplicaSet), split.Spot, split.Supply{NodePools: both.NodePools, PreferSpot: true}),
 	)
 

@@ -29,8 +29,9 @@ type Policy struct {
 func PolicyOf(spec *v1alpha1.ConfigSpec, rules []*harness.WorkloadDistributionRule, protected ...string) Policy {
 	d := lo.FromPtr(spec.Distribution)
 	p := Policy{
-		PreferSpot: d.SpotPlacement == v1alpha1.SpotPreferred, Excluded: slices.Concat(protected, d.ExcludedNamespaces),
-		Ignored: map[string]v1alpha1.Obstacle{}, namespaces: map[string]*Rule{},
+		PreferSpot: d.SpotPlacement == v1alpha1.SpotPreferred,
+		Excluded:   lo.Filter(slices.Concat(protected, d.ExcludedNamespaces), func(name string, _ int) bool { return v1alpha1.IsNamespaceName(name) }),
+		Ignored:    map[string]v1alpha1.Obstacle{}, namespaces: map[string]*Rule{},
 	}
 	paused := spec.Paused()
 	if spec.Distribution != nil && paused.Reason == "" {
@@ -49,6 +50,8 @@ func PolicyOf(spec *v1alpha1.ConfigSpec, rules []*harness.WorkloadDistributionRu
 			ignore("Invalid", "spec.distribution is empty; give spot and ondemand in percent")
 		case rule != nil && sum != 100:
 			ignore("Invalid", "spec.distribution: spot and ondemand add up to %d; make that 100", sum)
+		case !forCluster && !v1alpha1.IsNamespaceName(namespace):
+			ignore("Invalid", "spec.namespace: %q is not a namespace's name; give one name, without wildcards", namespace)
 		case paused.Reason != "":
 			p.Ignored[r.Name] = paused
 		case forCluster && spec.Distribution != nil:

@@ -52,6 +52,10 @@ var _ = Describe("A policy", func() {
 		}
 	})
 
+	It("keeps what is no name out of the webhook's selector", func() {
+		Expect(policy("distribution: {excludedNamespaces: [prod*, legacy]}").Excluded).To(ConsistOf("home", "legacy"))
+	})
+
 	It("takes cluster-master for the cluster, and zero percent at its word", func() {
 		Expect(policy("", "{selector: All, distribution: {spot: 100, ondemand: 0}}").For("any")).To(Equal(&split.Rule{}))
 	})
@@ -60,6 +64,7 @@ var _ = Describe("A policy", func() {
 		Expect(policy(cluster, "{namespace: shop, distribution: {spot: 60}}", rule).Ignored).To(And(HaveLen(1), HaveKeyWithValue(name, HaveField("Message", ContainSubstring(complaint)))))
 	},
 		Entry("a wrong sum", "{namespace: a, distribution: {spot: 60, ondemand: 60}}", "1", "add up to 120"),
+		Entry("a pattern", "{namespace: prod*, distribution: {spot: 10}}", "1", "without wildcards"),
 		Entry("no shares", "{namespace: a}", "1", "spec.distribution is empty"),
 		Entry("a second for one namespace", "{namespace: shop, distribution: {spot: 10}}", "1", `older rule "0"`),
 		Entry("a system namespace", "{namespace: kube-system, distribution: {spot: 10}}", "1", "never split"),

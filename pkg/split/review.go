@@ -1,6 +1,7 @@
 package split
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
@@ -114,6 +115,11 @@ func Review(w *Workload, s Supply, protected func(*corev1.Pod) bool, now time.Ti
 		r.Why = "its only pod is never evicted, and changes sides when it is next replaced"
 	case to == Spot && s.PreferSpot && len(strays) > 0:
 		r.Why = "spotPlacement is Preferred, and the scheduler chose on-demand nodes"
+	case len(strays) > 0 && pinBreaksSpread(strays[0].Pod):
+		r.Why = "a pin would break its topology spread, and the scheduler chose " + string(to.Other()) + " nodes"
+	case w.rests(r.Misplaced, now):
+		r.Why = fmt.Sprintf("%d evictions brought no pod to %s; check that a NodePool offers that in its volumes' zones and for its instance types. The next try is at %s",
+			w.Tries.count, to, w.Tries.last.Add(longRest).UTC().Format(time.RFC3339))
 	case len(fallen) > 0 && now.Before(retryAt(fallen)):
 		r.Why = string(to) + " capacity was short, and is tried again at " + retryAt(fallen).UTC().Format(time.RFC3339)
 	case len(movable) == 0:

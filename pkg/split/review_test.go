@@ -22,9 +22,10 @@ import (
 // world is one workload, its controller and the distributor, on virtual time. A pod's node is named for its side.
 type world struct {
 	split.Workload
-	supply split.Supply
-	pods   []*corev1.Pod
-	now    time.Time
+	supply  split.Supply
+	options []shape.Option
+	pods    []*corev1.Pod
+	now     time.Time
 	// bypass, if set, is the side that pods land on while the webhook is down.
 	bypass     split.Side
 	soldOut    bool
@@ -70,7 +71,7 @@ func (w *world) scale(n int) {
 }
 
 func (w *world) create() {
-	pod := podOf(w.Kind)
+	pod := podOf(w.Kind, w.options...)
 	if w.Kind == split.StatefulSet {
 		w.serial = 0
 	}
@@ -108,6 +109,7 @@ func (w *world) run(d time.Duration) {
 		for _, e := range w.last.Renumber {
 			e.Before.Annotations = e.After.Annotations
 		}
+		w.Tries = w.Tried(w.last, len(w.last.Evict) > 0, w.now)
 		w.evictions, w.mostAtOnce = w.evictions+len(w.last.Evict), max(w.mostAtOnce, len(w.last.Evict))
 		w.replace(w.last.Evict...)
 	}
@@ -164,6 +166,28 @@ var _ = Describe("A workload over time", func() {
 		w.run(30 * time.Minute)
 		Expect(w.count(split.Spot)).To(Equal(7))
 		Expect(w.pods).To(ContainElements(onDemand))
+	})
+
+	DescribeTable("rests for hours when evictions change nothing, and then tries again", func(kind string, tries int) {
+		w := newWorld(kind, split.Rule{Percent: 50})
+		w.soldOut = true
+		w.scale(2)
+		w.run(6 * time.Hour)
+		Expect(w.evictions).To(Equal(tries))
+		Expect(w.last.Why).To(ContainSubstring("%d evictions brought no pod to spot", tries))
+		w.soldOut = false
+		w.run(6 * time.Hour)
+		Expect(w.count(split.Spot)).To(Equal(1))
+		Expect(w.Tries).To(BeZero())
+	}, Entry(nil, split.StatefulSet, 3), Entry(nil, split.ReplicaSet, 18))
+
+	It("does not chase pods whose spread rules out a pin", func() {
+		w := newWorld(split.ReplicaSet, split.Rule{Percent: 50})
+		w.options, w.soldOut = []shape.Option{zoned(corev1.NodeInclusionPolicyHonor)}, true
+		w.scale(4)
+		w.run(time.Hour)
+		Expect(w.evictions).To(BeZero())
+		Expect(w.last.Why).To(ContainSubstring("topology spread"))
 	})
 
 	It("puts no pod of a burst on spot at 100% on-demand", func() {

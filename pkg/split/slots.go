@@ -29,6 +29,8 @@ type Workload struct {
 	FirstOrdinal int
 	// Members are its pods that are neither finished nor terminating.
 	Members []Member
+	// Tries is what [Workload.Tried] last returned.
+	Tries Tries
 }
 
 // Member is a pod, or with no Pod one that has been admitted and not yet seen.

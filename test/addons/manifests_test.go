@@ -3,7 +3,6 @@ package addons_test
 import (
 	"cmp"
 	"fmt"
-	"strings"
 	"time"
 )
 
@@ -81,18 +80,4 @@ kind: ClusterSchedule
 metadata: {name: %s}
 spec: {downtime: [{days: [MON, TUE, WED, THU, FRI, SAT, SUN], timeZone: UTC, startTime: "%s", endTime: "%s"}], %s}
 `, name, now.Add(-time.Hour).Format("15:04"), now.Add(2*time.Hour).Format("15:04"), spec)
-}
-
-// standIn defines another project's resource with no schema and no controller.
-func standIn(group, version, kind, plural, scope string) string {
-	return fmt.Sprintf(`
-apiVersion: apiextensions.k8s.io/v1
-kind: CustomResourceDefinition
-metadata: {name: %[4]s.%[1]s, annotations: {api-approved.kubernetes.io: unapproved}}
-spec:
-  group: %[1]s
-  scope: %[5]s
-  names: {kind: %[3]s, plural: %[4]s, singular: %[6]s}
-  versions: [{name: %[2]s, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]
-`, group, version, kind, plural, scope, strings.ToLower(kind))
 }

@@ -115,7 +115,7 @@ func productSpecs() {
 		Expect(box.Client.Get(ctx, client.ObjectKey{Namespace: "default", Name: "karpenter-leader-election"}, &coordinationv1.Lease{})).To(Satisfy(apierrors.IsNotFound))
 		standby.Kill().Wait(time.Minute)
 
-		apply(ctx, standIn("karpenter.hypershift.openshift.io", "v1", "OpenshiftEC2NodeClass", "openshiftec2nodeclasses", "Cluster"))
+		apply(ctx, sandboxtest.StandIn("karpenter.hypershift.openshift.io", "v1", "OpenshiftEC2NodeClass", "openshiftec2nodeclasses", "Cluster"))
 		Eventually(box.Apply).WithArguments(ctx, "apiVersion: karpenter.hypershift.openshift.io/v1\nkind: OpenshiftEC2NodeClass\nmetadata: {name: default}").Should(Succeed())
 		refused := start()
 		Eventually(ctx, refused).Should(gexec.Exit(1))

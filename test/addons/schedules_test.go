@@ -13,6 +13,8 @@ import (
 
 	"github.com/cluster-orch/cluster-orch/pkg/apis/v1alpha1"
 	"github.com/cluster-orch/cluster-orch/pkg/sandbox"
+	"github.com/cluster-orch/cluster-orch/pkg/sandbox/sandboxtest"
+	"github.com/cluster-orch/cluster-orch/pkg/sleep"
 	"github.com/cluster-orch/cluster-orch/pkg/workload"
 )
 
@@ -42,12 +44,13 @@ func scheduleSpecs() {
 	}
 
 	It("SCHED-1, 2 put a NodePool's workloads to sleep, and a restarted operator restores them", func(ctx SpecContext) {
-		apply(ctx, standIn("keda.sh", "v1alpha1", "ScaledObject", "scaledobjects", "Namespaced"), team{name: "night", instanceTypes: "m6i.large"}.yaml(),
+		apply(ctx, sandboxtest.StandIn("keda.sh", "v1alpha1", "ScaledObject", "scaledobjects", "Namespaced"), team{name: "night", instanceTypes: "m6i.large"}.yaml(),
 			nightWeb.yaml(), queue.yaml(), scaled.yaml(), scaled.hpa())
 		Eventually(box.Apply).WithArguments(ctx, nightJobs).Should(Succeed())
 		Eventually(ctx, nightWeb.running).Should(Equal(7))
 		awake := lo.Must(read(scaledObject)(ctx))
 
+		Expect(box.Apply(ctx, asleepNow("nights", "exclude: {namespaces: [prod*]}"))).To(MatchError(ContainSubstring("spec.exclude.namespaces[0]")))
 		apply(ctx, asleepNow("nights", "nodePools: [night]"))
 		for _, a := range []app{nightWeb, queue, scaled} {
 			Eventually(ctx, a.pods).Should(BeEmpty())
@@ -57,12 +60,14 @@ func scheduleSpecs() {
 		Eventually(ctx, read(schedule)).Should(HaveField("Status", And(HaveField("State", "Asleep"), HaveField("Workloads", int32(4)), HaveField("Asleep", int32(4)))))
 
 		box.StopAddon(sandbox.Operator)
+		patch(ctx, nightWeb.object(), `{"metadata": {"annotations": null}}`) // as a rollback does
 		patch(ctx, schedule, `{"spec": {"keepAwakeUntil": "`+time.Now().Add(time.Hour).UTC().Format(time.RFC3339)+`"}}`)
 		Expect(box.StartAddon(ctx, sandbox.Operator)).To(Succeed())
 		Eventually(ctx, nightWeb.running).Should(Equal(7))
 		Eventually(ctx, scaled.running).Should(Equal(3))
 		Eventually(ctx, read(cronJob)).Should(And(HaveField("Spec.Suspend", HaveValue(BeFalse())), HaveField("Annotations", BeEmpty())))
 		Expect(read(scaledObject)(ctx)).To(And(annotations(BeEmpty()), HaveField("Object", HaveKeyWithValue("spec", awake.Object["spec"]))))
+		Eventually(ctx, read(nightWeb.object())).Should(HaveField("ManagedFields", Not(ContainElement(HaveField("Manager", sleep.FieldManager)))))
 	})
 
 	It("SCHED-3 lower an HPA's minimum, and restore it before a deleted schedule goes", func(ctx SpecContext) {

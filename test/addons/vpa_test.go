@@ -18,6 +18,7 @@ import (
 
 	"github.com/cluster-orch/cluster-orch/pkg/apis/v1alpha1"
 	"github.com/cluster-orch/cluster-orch/pkg/sandbox/process"
+	"github.com/cluster-orch/cluster-orch/pkg/sandbox/sandboxtest"
 )
 
 func init() { lo.Must0(vpav1.AddToScheme(scheme.Scheme)) }
@@ -85,7 +86,7 @@ func vpaSpecs() {
 		Eventually(ctx, read(rule)).Should(says("NotInstalled"))
 
 		Expect(box.ApplyFiles(ctx, lo.Must(vpaDefinitions()))).To(Succeed())
-		apply(ctx, standIn("metrics.k8s.io", "v1beta1", "PodMetrics", "pods", "Namespaced"))
+		apply(ctx, sandboxtest.StandIn("metrics.k8s.io", "v1beta1", "PodMetrics", "pods", "Namespaced"))
 		Eventually(box.Apply).WithArguments(ctx, usersVPA).Should(Succeed())
 		theirs := lo.Must(read(named[vpav1.VerticalPodAutoscaler]("sized", "mine"))(ctx))
 		Eventually(ctx, hungry.running).Should(Equal(1))

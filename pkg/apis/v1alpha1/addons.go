@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
 )
 
 // IsSystemNamespace reports whether a namespace is the platform's, so that no split or schedule applies to it.
@@ -11,6 +12,9 @@ func IsSystemNamespace(name string) bool {
 	return strings.HasPrefix(name, "kube-") || strings.HasPrefix(name, "openshift-") ||
 		name == "openshift" || name == "karpenter" || name == "karpenter-system"
 }
+
+// IsNamespaceName reports whether a namespace could have a name. A pattern is none.
+func IsNamespaceName(name string) bool { return len(validation.IsDNS1123Label(name)) == 0 }
 
 // The values of Distribution.Selector.
 const (
@@ -42,6 +46,8 @@ type Distribution struct {
 	SpotPlacement string `json:"spotPlacement,omitempty"`
 	// ExcludedNamespaces are left alone, as system namespaces are.
 	// +listType=set
+	// +kubebuilder:validation:items:MaxLength=63
+	// +kubebuilder:validation:items:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`
 	ExcludedNamespaces []string `json:"excludedNamespaces,omitempty"`
 }
 
@@ -67,6 +73,8 @@ type PodEviction struct {
 	MaxEvictions *int32 `json:"maxEvictions,omitempty"`
 	// ExcludedNamespaces keep the nodes that their pods run on.
 	// +listType=set
+	// +kubebuilder:validation:items:MaxLength=63
+	// +kubebuilder:validation:items:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`
 	ExcludedNamespaces []string `json:"excludedNamespaces,omitempty"`
 }
 

@@ -74,6 +74,8 @@ type ScheduleSpec struct {
 	NodePools []string `json:"nodePools,omitempty"`
 	// +kubebuilder:validation:MinItems=1
 	// +listType=set
+	// +kubebuilder:validation:items:MaxLength=63
+	// +kubebuilder:validation:items:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`
 	Namespaces []string `json:"namespaces,omitempty"`
 	// Selector matches the labels of a Deployment, StatefulSet, CronJob or ScaledJob.
 	Selector *metav1.LabelSelector `json:"selector,omitempty"`
@@ -83,6 +85,8 @@ type ScheduleSpec struct {
 // Exclusions leave out the workloads that match either field.
 type Exclusions struct {
 	// +listType=set
+	// +kubebuilder:validation:items:MaxLength=63
+	// +kubebuilder:validation:items:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`
 	Namespaces []string              `json:"namespaces,omitempty"`
 	Selector   *metav1.LabelSelector `json:"selector,omitempty"`
 }
@@ -101,9 +105,13 @@ type ScheduleStatus struct {
 	NextChange *metav1.Time `json:"nextChange,omitempty"`
 	// Workloads counts those that the schedule covers, and Asleep those that it holds down.
 	// +optional
+	// +kubebuilder:default=0
 	Workloads int32 `json:"workloads"`
 	// +optional
+	// +kubebuilder:default=0
 	Asleep int32 `json:"asleep"`
+	// Records holds, by UID, copies of the annotation cluster-orch.io/asleep of Deployments, since a rollback replaces that.
+	Records map[string]string `json:"records,omitempty"`
 	// +listType=map
 	// +listMapKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty"`

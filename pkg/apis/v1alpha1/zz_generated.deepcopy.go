@@ -617,6 +617,13 @@ func (in *ScheduleStatus) DeepCopyInto(out *ScheduleStatus) {
 		in, out := &in.NextChange, &out.NextChange
 		*out = (*in).DeepCopy()
 	}
+	if in.Records != nil {
+		in, out := &in.Records, &out.Records
+		*out = make(map[string]string, len(*in))
+		for key, val := range *in {
+			(*out)[key] = val
+		}
+	}
 	if in.Conditions != nil {
 		in, out := &in.Conditions, &out.Conditions
 		*out = make([]metav1.Condition, len(*in))

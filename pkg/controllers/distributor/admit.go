@@ -3,6 +3,7 @@ package distributor
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -62,7 +63,13 @@ func patchFor(pod, placed *corev1.Pod) []jsonpatch.Operation {
 	if pod.Spec.Affinity == nil {
 		affinity = jsonpatch.NewOperation("add", "/spec/affinity", placed.Spec.Affinity)
 	}
-	return []jsonpatch.Operation{
+	patch := []jsonpatch.Operation{
 		jsonpatch.NewOperation("add", "/metadata/labels", placed.Labels), jsonpatch.NewOperation("add", "/metadata/annotations", placed.Annotations), affinity,
 	}
+	for i, c := range placed.Spec.TopologySpreadConstraints {
+		if c.NodeAffinityPolicy != nil {
+			patch = append(patch, jsonpatch.NewOperation("add", fmt.Sprintf("/spec/topologySpreadConstraints/%d/nodeAffinityPolicy", i), *c.NodeAffinityPolicy))
+		}
+	}
+	return patch
 }

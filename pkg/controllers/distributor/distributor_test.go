@@ -60,3 +60,11 @@ var _ = Describe("The ledger", func() {
 		Expect(l.accounts).To(BeEmpty())
 	})
 })
+
+var _ = It("patches a spread's policy alone", func() {
+	pod := &corev1.Pod{Spec: corev1.PodSpec{Affinity: &corev1.Affinity{}, TopologySpreadConstraints: make([]corev1.TopologySpreadConstraint, 2)}}
+	placed := pod.DeepCopy()
+	placed.Spec.TopologySpreadConstraints[1].NodeAffinityPolicy = new(corev1.NodeInclusionPolicyIgnore)
+	Expect(patchFor(pod, placed)[3:]).To(ConsistOf(And(
+		HaveField("Path", "/spec/topologySpreadConstraints/1/nodeAffinityPolicy"), HaveField("Value", corev1.NodeInclusionPolicyIgnore))))
+})

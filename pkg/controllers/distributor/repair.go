@@ -12,6 +12,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
@@ -51,6 +52,8 @@ type repairer struct {
 	evictedAt time.Time
 	// activeSince is when the webhook was first seen to be wanted and registered.
 	activeSince time.Time
+	// tries is by owner.
+	tries map[types.UID]split.Tries
 }
 
 func (r *repairer) pass(ctx context.Context) error {
@@ -70,7 +73,7 @@ func (r *repairer) pass(ctx context.Context) error {
 
 	var errs []error
 	var notes []string
-	total, renumbered := 0, 0
+	total, renumbered, tries := 0, 0, map[types.UID]split.Tries{}
 	for _, e := range r.ledger.read() {
 		rule := s.For(e.namespace)
 		for _, m := range e.members {
@@ -84,10 +87,10 @@ func (r *repairer) pass(ctx context.Context) error {
 			continue
 		}
 		w, ok := r.workload(ctx, e.namespace, e.owner, *rule)
-		if w.Members = e.members; !ok {
+		if w.Members, w.Tries = e.members, r.tries[e.owner.UID]; !ok {
 			continue
 		}
-		repair := split.Review(&w, s.supply, r.protected, now)
+		repair, roomBefore := split.Review(&w, s.supply, r.protected, now), room
 		for _, edit := range lo.Slice(repair.Renumber, 0, mostRenumbered-renumbered) {
 			renumbered++
 			errs = append(errs, client.IgnoreNotFound(r.client.Patch(ctx, edit.After, client.MergeFrom(edit.Before))))
@@ -100,10 +103,12 @@ func (r *repairer) pass(ctx context.Context) error {
 			}
 			room, r.evictedAt = room-1, now
 		}
+		tries[e.owner.UID] = w.Tried(repair, room < roomBefore, now)
 		if total += repair.Misplaced; repair.Misplaced > 0 {
 			notes = append(notes, strings.TrimSuffix(fmt.Sprintf("%s %s/%s has %d: %s", e.owner.Kind, e.namespace, e.owner.Name, repair.Misplaced, repair.Why), ": "))
 		}
 	}
+	r.tries = tries
 	misplaced.Set(float64(total))
 	return errors.Join(append(errs, r.report(ctx, s, notes,
 		v1alpha1.When(registered.err != nil, "NotRegistered", fmt.Sprint(registered.err)),

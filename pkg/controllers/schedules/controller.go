@@ -126,7 +126,7 @@ func (c *Controller) gather(ctx context.Context) (*sleep.Cluster, error) {
 
 func (c *Controller) apply(ctx context.Context, e sleep.Edit) error {
 	name := e.Before.GetKind() + " " + client.ObjectKeyFromObject(e.Before).String()
-	if err := c.Client.Patch(ctx, e.After, loop.Locked(e.Before)); err != nil {
+	if err := c.Client.Patch(ctx, e.After, loop.Locked(e.Before), client.FieldOwner(sleep.FieldManager)); err != nil {
 		if loop.IgnoreStale(err) == nil {
 			return nil
 		}
@@ -134,6 +134,9 @@ func (c *Controller) apply(ctx context.Context, e sleep.Edit) error {
 			InvolvedObject: e.Before, Type: corev1.EventTypeWarning, Reason: "ScheduleRefused", Message: err.Error(), DedupeValues: []string{name},
 		})
 		return fmt.Errorf("changing %s: %w", name, err)
+	}
+	if e.Message == "" {
+		return nil
 	}
 	c.slept[e.Before.GetUID()] = e.Sleeps
 	c.Recorder.Publish(events.Event{InvolvedObject: e.After, Type: corev1.EventTypeNormal, Reason: lo.Ternary(e.Sleeps, "Asleep", "Restored"), Message: e.Message})

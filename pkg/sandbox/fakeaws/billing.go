@@ -36,7 +36,7 @@ func (c *Cloud) stsAction(action string, p *params) (any, error) {
 		return nil, refuse("ValidationError", "the sandbox's STS only assumes roles, by their ARN")
 	}
 	type credentials struct {
-		AccessKeyId, SecretAccessKey, SessionToken string //nolint:staticcheck // the element's name
+		AccessKeyId, SecretAccessKey, SessionToken string
 		Expiration                                 time.Time
 	}
 	return struct{ Credentials credentials }{credentials{payerKey, "dummy", "dummy", time.Now().Add(time.Hour)}}, nil

@@ -165,6 +165,8 @@ spec:
                         description: ExcludedNamespaces keep the nodes that their
                           pods run on.
                         items:
+                          maxLength: 63
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                           type: string
                         type: array
                         x-kubernetes-list-type: set
@@ -379,6 +381,8 @@ spec:
                     description: ExcludedNamespaces are left alone, as system namespaces
                       are.
                     items:
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                       type: string
                     type: array
                     x-kubernetes-list-type: set

@@ -125,6 +125,8 @@ spec:
                 properties:
                   namespaces:
                     items:
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                       type: string
                     type: array
                     x-kubernetes-list-type: set
@@ -184,6 +186,8 @@ spec:
                 type: string
               namespaces:
                 items:
+                  maxLength: 63
+                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                   type: string
                 minItems: 1
                 type: array
@@ -304,6 +308,7 @@ spec:
             description: ScheduleStatus is what the operator has done about a schedule.
             properties:
               asleep:
+                default: 0
                 format: int32
                 type: integer
               conditions:
@@ -370,10 +375,17 @@ spec:
                   does.
                 format: date-time
                 type: string
+              records:
+                additionalProperties:
+                  type: string
+                description: Records holds, by UID, copies of the annotation cluster-orch.io/asleep
+                  of Deployments, since a rollback replaces that.
+                type: object
               state:
                 description: State is Awake or Asleep.
                 type: string
               workloads:
+                default: 0
                 description: Workloads counts those that the schedule covers, and
                   Asleep those that it holds down.
                 format: int32
