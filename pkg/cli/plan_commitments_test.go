@@ -2,9 +2,11 @@ package cli_test
 
 import (
 	"context"
+	"strings"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	"github.com/samber/lo"
 )
 
 var _ = Describe("cluster-orch plan --commitments", func() {
@@ -33,6 +35,17 @@ var _ = Describe("cluster-orch plan --commitments", func() {
 			To(ContainSubstring("The commitment old is left out"))
 	})
 
+	It("says why one is idle, lost or free, and does not bill another region's", func(ctx context.Context) {
+		stdin := config(`reservedInstances: [{name: far, instanceType: m6i.large, count: 1, zone: eu-west-1a, hourlyFee: 50}, {name: free, instanceType: m6i.large, count: 1},
+  {name: windows, instanceType: m6i.large, count: 1, platform: Windows, hourlyFee: 1}],
+  savingsPlans: [{name: typo, type: EC2Instance, family: m6ii, hourlyCommitment: 1, discountPercent: 30}]`) +
+			"\n---\n" + config("reservedInstances: [{name: free, instanceType: c5.large, count: 1}]")
+		Expect(strings.Join(strings.Fields(lo.Must(execute(ctx, stdin, "plan", "-f", shop, "--commitments", "-"))), " ")).To(And(
+			ContainSubstring("far is left out"), Not(ContainSubstring("ZonalReservedInstances")), ContainSubstring("free has no hourlyFee"),
+			ContainSubstring("Two different commitments are named free"), ContainSubstring("typo is for m6ii"),
+			ContainSubstring("windows covers nothing"), Not(ContainSubstring("free covers nothing"))))
+	})
+
 	DescribeTable("names the mistake",
 		func(ctx context.Context, file, stdin, want string) {
 			Expect(execute(ctx, stdin, "plan", "-f", shop, "--commitments", file)).Error().To(MatchError(ContainSubstring(want)))
@@ -44,6 +57,7 @@ var _ = Describe("cluster-orch plan --commitments", func() {
 		Entry("in a misspelt field", "-", config("savingPlans: []"), `write "savingsPlans"`),
 		Entry("in a plan with no discount", "-", config("savingsPlans: [{name: a, type: Compute, hourlyCommitment: 1}]"), "spec.commitments.savingsPlans[0].discountPercent"),
 		Entry("in a discount written as a fraction", "-", config("savingsPlans: [{name: a, type: Compute, hourlyCommitment: 1, discountPercent: 0.27}]"), "from 1 to 99"),
+		Entry("in a rate for another family", "-", config("savingsPlans: [{name: a, type: EC2Instance, family: m6i, hourlyCommitment: 1, rates: {c6i.large: 1}}]"), "only the family m6i"),
 		Entry("in a date", "-", config("reservedInstances: [{name: a, instanceType: m5.large, count: 1, end: 01/02/2030}]"), "reservedInstances[0].end"),
 	)
 })

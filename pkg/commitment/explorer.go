@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"path"
-	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -18,49 +18,52 @@ import (
 
 const defaultPaidRequests = 20
 
+var errSpent = errors.New("paid requests to Cost Explorer are spent; spec.commitments.maxPaidRequestsPerDay allows more")
+
 // report is what Cost Explorer says of one day, for the whole organisation.
 type report struct {
 	// used is the fraction of each commitment, by ID.
 	used map[string]float64
-	// uncovered is the dollars an hour at on-demand prices that a Savings Plan could have covered, and
-	// planRate what one such dollar took from the plans. They are asked for only if a Compute plan was full.
-	uncovered, planRate float64
+	// beyond is by scope, for those that were full.
+	beyond map[string]excess
 }
 
 // explorer asks about one day.
 type explorer struct {
 	api    *costexplorer.Client
 	period *cetypes.DateInterval
+	region string
 	// pay counts a request before it is made, or refuses it.
 	pay func() error
 }
 
-func (t *Tracker) explore(ctx context.Context, in Input, day time.Time) (report, error) {
+func (t *Tracker) explore(ctx context.Context, in Input, found []cost.Commitment, day time.Time) (report, error) {
 	e := explorer{
 		// The SDK's own retries would pass the budget by.
 		api:    costexplorer.NewFromConfig(t.as(in.Spec.PayerRoleARN), func(o *costexplorer.Options) { o.RetryMaxAttempts = 1 }),
 		period: &cetypes.DateInterval{Start: new(dateOf(day)), End: new(dateOf(day.AddDate(0, 0, 1)))},
+		region: t.AWS.Region,
 		pay: func() error {
 			if most := int(lo.FromPtrOr(in.Spec.MaxPaidRequestsPerDay, defaultPaidRequests)); !t.book.pay(in.Now, most) {
-				return fmt.Errorf("today's %d paid requests to Cost Explorer are spent; spec.commitments.maxPaidRequestsPerDay allows more", most)
+				return fmt.Errorf("today's %d %w", most, errSpent)
 			}
 			return t.Store.Save(ctx, t.book)
 		},
 	}
-	r := report{used: map[string]float64{}}
-	if slices.ContainsFunc(t.found, func(c cost.Commitment) bool { return !c.Kind.IsPlan() }) {
-		if err := e.reservations(ctx, &r); err != nil {
-			return r, err
-		}
+	r := report{used: map[string]float64{}, beyond: map[string]excess{}}
+	plans, reserved := lo.FilterReject(found, func(c cost.Commitment, _ int) bool { return c.Kind.IsPlan() })
+	var dollars float64
+	var err error
+	if len(reserved) > 0 {
+		err = e.reservations(ctx, &r, reserved)
 	}
-	if slices.ContainsFunc(t.found, func(c cost.Commitment) bool { return c.Kind.IsPlan() }) {
-		dollars, err := e.plans(ctx, &r)
-		if err == nil && slices.ContainsFunc(t.found, func(c cost.Commitment) bool { return c.Kind == cost.ComputePlan && r.used[c.ID] >= full }) {
-			err = e.coverage(ctx, &r, dollars)
-		}
-		return r, err
+	if err == nil && len(plans) > 0 {
+		dollars, err = e.plans(ctx, &r)
 	}
-	return r, nil
+	if err == nil {
+		err = e.coverage(ctx, &r, found, dollars)
+	}
+	return r, err
 }
 
 // paidPages is like pages. Having no data is no error.
@@ -87,7 +90,7 @@ func (r *report) add(id string, used, total *string) (float64, error) {
 	return part, errors.Join(badPart, badWhole)
 }
 
-func (e explorer) reservations(ctx context.Context, r *report) error {
+func (e explorer) reservations(ctx context.Context, r *report, reserved []cost.Commitment) error {
 	periods, err := paidPages(e, "GetReservationUtilization", func(token *string) ([]cetypes.UtilizationByTime, *string, error) {
 		out, err := e.api.GetReservationUtilization(ctx, &costexplorer.GetReservationUtilizationInput{
 			TimePeriod: e.period, NextPageToken: token, GroupBy: []cetypes.GroupDefinition{{Type: cetypes.GroupDefinitionTypeDimension, Key: new("SUBSCRIPTION_ID")}},
@@ -96,13 +99,29 @@ func (e explorer) reservations(ctx context.Context, r *report) error {
 	})
 	for _, period := range periods {
 		for _, group := range period.Groups {
+			about, use := lowerKeys(group.Attributes), lo.FromPtr(group.Utilization)
 			// The lease is what EC2 calls the Reserved Instances' ID.
-			attributes, use := lo.MapKeys(group.Attributes, func(_, key string) string { return strings.ToLower(key) }), lo.FromPtr(group.Utilization)
-			_, bad := r.add(attributes["leaseid"], use.TotalActualHours, use.PurchasedHours)
+			id := about["leaseid"]
+			if id == "" && about["region"] == e.region {
+				match, _ := lo.Find(reserved, func(c cost.Commitment) bool { return !lo.HasKey(r.used, c.ID) && describes(about, c) })
+				id = match.ID
+			}
+			_, bad := r.add(id, use.TotalActualHours, use.PurchasedHours)
 			err = errors.Join(err, bad)
 		}
 	}
 	return err
+}
+
+func lowerKeys(attributes map[string]string) map[string]string {
+	return lo.MapKeys(attributes, func(_, key string) string { return strings.ToLower(key) })
+}
+
+// describes does not compare the names of zones, which differ between accounts.
+func describes(about map[string]string, c cost.Commitment) bool {
+	start, err := time.Parse(time.RFC3339, about["startdatetime"])
+	return err == nil && start.Sub(c.Start).Abs() < time.Minute && about["instancetype"] == c.InstanceType && about["numberofinstances"] == strconv.Itoa(c.Count) &&
+		(about["scope"] == "Region") == (c.Zone == "") && (about["platform"] == linux && strings.EqualFold(about["tenancy"], "shared")) == (c.Platform == "")
 }
 
 // plans returns the dollars that were used of all of them.
@@ -117,21 +136,4 @@ func (e explorer) plans(ctx context.Context, r *report) (dollars float64, err er
 		dollars, err = dollars+used, errors.Join(err, bad)
 	}
 	return dollars, err
-}
-
-func (e explorer) coverage(ctx context.Context, r *report, planDollars float64) error {
-	rows, err := paidPages(e, "GetSavingsPlansCoverage", func(token *string) ([]cetypes.SavingsPlansCoverage, *string, error) {
-		out, err := e.api.GetSavingsPlansCoverage(ctx, &costexplorer.GetSavingsPlansCoverageInput{TimePeriod: e.period, Granularity: cetypes.GranularityDaily, NextToken: token})
-		return lo.FromPtr(out).SavingsPlansCoverages, lo.FromPtr(out).NextToken, err
-	})
-	var covered float64
-	for _, row := range rows {
-		in, badIn := number("SpendCoveredBySavingsPlans", lo.FromPtr(row.Coverage).SpendCoveredBySavingsPlans)
-		out, badOut := number("OnDemandCost", lo.FromPtr(row.Coverage).OnDemandCost)
-		covered, r.uncovered, err = covered+in, r.uncovered+out/24, errors.Join(err, badIn, badOut)
-	}
-	if covered > 0 {
-		r.planRate = min(1, planDollars/covered)
-	}
-	return err
 }

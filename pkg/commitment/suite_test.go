@@ -73,10 +73,11 @@ func (a *account) launch(o fakeaws.Offering) string {
 // cluster is one autoscaler's view of an account. It is its own store.
 type cluster struct {
 	*account
-	tracker *commitment.Tracker
-	spec    v1alpha1.Commitments
-	usage   []cost.Usage
-	saved   []byte
+	tracker  *commitment.Tracker
+	spec     v1alpha1.Commitments
+	usage    []cost.Usage
+	declared []cost.Commitment
+	saved    []byte
 }
 
 func (a *account) cluster(spec v1alpha1.Commitments) *cluster {
@@ -99,7 +100,8 @@ func (c *cluster) Save(_ context.Context, book *commitment.Book) (err error) {
 
 func (c *cluster) refresh() ([]cost.Commitment, error) {
 	return c.tracker.Refresh(context.Background(), commitment.Input{
-		Now: c.clock.Now(), Spec: c.spec, Usage: c.usage, Zones: lo.SliceToMap(prices().Zones, func(z catalog.Zone) (string, string) { return z.ID, z.Name }),
+		Now: c.clock.Now(), Spec: c.spec, Usage: c.usage, Declared: c.declared,
+		Zones: lo.SliceToMap(prices().Zones, func(z catalog.Zone) (string, string) { return z.ID, z.Name }),
 	})
 }
 

@@ -65,6 +65,8 @@ type Input struct {
 	Zones map[string]string
 	// Usage is the cluster's own.
 	Usage []cost.Usage
+	// Declared commitments cover some of it, and replace discovered ones with their ID.
+	Declared []cost.Commitment
 }
 
 // Refresh returns the commitments, and asks AWS whatever is due. Call it every few
@@ -81,7 +83,9 @@ func (t *Tracker) Refresh(ctx context.Context, in Input) ([]cost.Commitment, err
 	}); err != nil {
 		return nil, err
 	}
-	found := cost.InForce(t.found, in.Now, 1)
+	found := slices.DeleteFunc(cost.InForce(t.found, in.Now, 1), func(c cost.Commitment) bool {
+		return slices.ContainsFunc(in.Declared, func(d cost.Commitment) bool { return d.ID == c.ID })
+	})
 	if !in.Spec.CostExplorer || len(found) == 0 {
 		return slices.Clone(t.found), nil
 	}
@@ -91,12 +95,12 @@ func (t *Tracker) Refresh(ctx context.Context, in Input) ([]cost.Commitment, err
 			return nil, err
 		}
 	}
-	t.book.record(in.Now, found, in.Usage)
+	t.book.record(in.Now, found, cost.InForce(in.Declared, in.Now, 1), in.Usage)
 	if date := in.Now.Add(-lag); t.book.Reported != dateOf(date) {
 		if err := t.paid.run(in.Now, 0, paidRetryEvery, func() error {
-			r, err := t.explore(ctx, in, date)
+			r, err := t.explore(ctx, in, found, date)
 			if err == nil {
-				t.book.estimate(dateOf(date), r, found)
+				t.book.estimate(date, r, found)
 				t.save = attempt{}
 			}
 			return err
@@ -104,5 +108,5 @@ func (t *Tracker) Refresh(ctx context.Context, in Input) ([]cost.Commitment, err
 			return nil, err
 		}
 	}
-	return t.book.apply(found), t.save.run(in.Now, saveEvery, retryEvery, func() error { return t.Store.Save(ctx, t.book) })
+	return t.book.apply(in.Now, found), t.save.run(in.Now, saveEvery, retryEvery, func() error { return t.Store.Save(ctx, t.book) })
 }

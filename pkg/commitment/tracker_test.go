@@ -28,7 +28,7 @@ var (
 
 func paidRequests(a *account) int {
 	calls := a.Calls()
-	return calls["GetReservationUtilization"] + calls["GetSavingsPlansUtilizationDetails"] + calls["GetSavingsPlansCoverage"]
+	return calls["GetReservationUtilization"] + calls["GetSavingsPlansUtilizationDetails"] + calls["GetSavingsPlansCoverage"] + calls["GetReservationCoverage"]
 }
 
 var _ = Describe("Discovery", func() {
@@ -136,9 +136,51 @@ var _ = Describe("Use elsewhere", func() {
 		Expect(live(6, []*cluster{a.cluster(explore)}, map[*cluster][]string{})).To(HaveEach(Equal([]int{4})))
 	})
 
-	It("lets two clusters that share a plan come to rest", func() {
+	DescribeTable("lets two clusters come to rest that share", func(shared fakeaws.Commitment, instanceType string, elsewhere float64, each int) {
+		a := established(shared, instanceType, elsewhere)
+		Expect(live(14, []*cluster{a.cluster(explore), a.cluster(explore)}, map[*cluster][]string{})[4:]).To(HaveEach(Equal([]int{each, each})))
+	},
+		Entry("a Compute plan", plan, outside, 6.0, 7),
+		Entry("an EC2 Instance plan", fakeaws.Commitment{Family: "m6i", HourlyCost: 2.8, Discount: 0.2, Rates: plan.Rates}, "c6i.large", 6.0, 5),
+		Entry("regional Reserved Instances", reserved, node, 0.0, 5),
+		Entry("zonal ones", fakeaws.Commitment{InstanceType: node, Zone: zone, Count: 10, HourlyCost: 2.4}, node, 3.0, 5),
+	)
+
+	It("does without the coverage of Reserved Instances once the budget is spent", func() {
+		a := established(reserved, node, 12)
+		c := a.cluster(explore)
+		c.spec.MaxPaidRequestsPerDay = new(int32(1))
+		Expect(c.refresh()).To(ConsistOf(HaveField("Elsewhere", BeNumerically("~", 1, 1e-6))))
+		Expect(paidRequests(a)).To(Equal(1))
+	})
+
+	It("buys nothing for a second plan until a report lists it", func() {
 		a := established(plan, outside, 6)
-		Expect(live(14, []*cluster{a.cluster(explore), a.cluster(explore)}, map[*cluster][]string{})[4:]).To(HaveEach(Equal([]int{7, 7})))
+		c, ids := []*cluster{a.cluster(explore)}, map[*cluster][]string{}
+		live(3, c, ids)
+		a.commit(plan)
+		Expect(lo.Flatten(live(3, c, ids))).To(HaveExactElements(14, 14, BeNumerically(">", 14)))
+	})
+
+	It("closes a scope after four days without data, and opens it again", func() {
+		a := established(plan, outside, 6)
+		c := []*cluster{a.cluster(explore)}
+		ids := map[*cluster][]string{}
+		live(1, c, ids)
+		a.FailNext("GetSavingsPlansUtilizationDetails", "DataUnavailableException", 4)
+		Expect(lo.Flatten(live(5, c, ids))).To(Equal([]int{14, 14, 14, 0, 14}))
+	})
+
+	It("does not count what a declared commitment covers as its use of a discovered one", func() {
+		c := established(plan, outside, 6).cluster(explore)
+		c.usage, c.declared = []cost.Usage{usageOf(node, zone, 10)}, []cost.Commitment{{ID: "own", Kind: cost.RegionalReserved, InstanceType: node, Count: 10}}
+		Expect(c.refresh()).To(ConsistOf(HaveField("Elsewhere", BeNumerically("~", 0.6, 1e-6))))
+	})
+
+	It("recognises Reserved Instances that are listed without their ID", func() {
+		nameless := reserved
+		nameless.NoLease = true
+		Expect(established(nameless, node, 6).cluster(explore).refresh()).To(ConsistOf(And(HaveField("Closed", false), HaveField("Elsewhere", BeNumerically("~", 0.6, 1e-6)))))
 	})
 
 	It("buys nothing for a commitment that Cost Explorer does not know yet", func() {

@@ -35,7 +35,7 @@ type Commitment struct {
 	HourlyFee float64
 	// Start and End may be zero.
 	Start, End time.Time
-	// Owner is the account that is served first.
+	// Owner is the account that is served first. It is for bills of several accounts: one cluster's usage is all in one, and leaves it empty.
 	Owner string
 
 	// InstanceType, Zone, Platform and Count describe Reserved Instances. See [PlatformOf].

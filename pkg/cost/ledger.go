@@ -2,6 +2,7 @@ package cost
 
 import (
 	"cmp"
+	"hash/maphash"
 	"math"
 	"slices"
 
@@ -15,16 +16,40 @@ const crumb = 1e-9
 type Ledger struct {
 	commitments []Commitment
 	byScope     map[Scope][]int
+	// group gives, for each commitment, the first that covers just the same usage.
+	group []int
 }
 
 // NewLedger takes commitments that are [InForce].
 func NewLedger(commitments []Commitment) *Ledger {
-	l := &Ledger{commitments, map[Scope][]int{}}
+	l := &Ledger{commitments, map[Scope][]int{}, make([]int, len(commitments))}
+	type reach struct {
+		Scope
+		types uint64
+	}
+	firsts, seed := map[reach]int{}, maphash.MakeSeed()
 	for i := range commitments {
-		scope := commitments[i].Scope()
-		l.byScope[scope] = append(l.byScope[scope], i)
+		r := reach{Scope: commitments[i].Scope()}
+		for name := range lo.Ternary(commitments[i].Discount > 0, nil, commitments[i].Rates) {
+			r.types += maphash.String(seed, name)
+		}
+		firsts[r] = lo.ValueOr(firsts, r, i)
+		l.byScope[r.Scope], l.group[i] = append(l.byScope[r.Scope], i), firsts[r]
 	}
 	return l
+}
+
+// Unusable names the commitments that cover none of some kinds of usage.
+func (l *Ledger) Unusable(kinds []Usage) []string {
+	usable := make([]bool, len(l.commitments))
+	for _, u := range kinds {
+		for kind := range ComputePlan + 1 {
+			for _, i := range l.byScope[u.scope(kind)] {
+				usable[i] = usable[i] || l.commitments[i].rate(u) > 0
+			}
+		}
+	}
+	return lo.FilterMap(l.commitments, func(c Commitment, i int) (string, bool) { return c.ID, !usable[i] })
 }
 
 // Statement is one clock hour, settled. Sums are in dollars.
@@ -122,7 +147,7 @@ func (s *Statement) apply(kind Kind) {
 	}
 }
 
-// Marginal is what some more usage would add to the bill.
+// Marginal is what some more usage would add to the bill. It prices one purchase; the planner, which makes many, uses [Statement.Rooms].
 func (s *Statement) Marginal(more ...Usage) float64 {
 	return s.ledger.Settle(slices.Concat(s.usage, more)).Bill() - s.Bill()
 }
@@ -136,9 +161,21 @@ func (s *Statement) Share(u Usage) float64 {
 	return 1 - s.open[i]/s.usage[i].Hours
 }
 
-// Room is the idle commitments of one scope, as one kind of instance would use them.
+// Uncovered is the usage in a scope that is left over: in dollars at on-demand prices for a plan's, and otherwise in size units.
+func (s *Statement) Uncovered(scope Scope) (sum float64) {
+	for i, u := range s.usage {
+		if u.scope(scope.Kind) == scope {
+			sum += s.open[i] * lo.Ternary(scope.Kind.IsPlan(), u.Price, units(u.InstanceType))
+		}
+	}
+	return sum
+}
+
+// Room is the idle commitments of one group, as one kind of instance would use them.
 type Room struct {
 	Scope Scope
+	// Group stands for the commitments that cover just the same usage. Plans in one scope differ if they have rates for other types.
+	Group int
 	// Instances is how many they would cover.
 	Instances float64
 	// Rate is the dollars that each would take: at plan rates or, from Reserved Instances, at on-demand prices.
@@ -148,17 +185,25 @@ type Room struct {
 // Rooms lists what is idle for more instances of a kind, in the order in which AWS would use it.
 func (s *Statement) Rooms(u Usage) (rooms []Room) {
 	for kind := range ComputePlan + 1 {
-		room, left := Room{Scope: u.scope(kind), Rate: u.Price}, 0.0
-		for _, i := range s.ledger.byScope[room.Scope] {
-			if line := &s.Lines[i]; !line.Closed && line.Left > crumb {
-				if rate := line.rate(u); rate > 0 {
-					room.Instances, left = room.Instances+line.Left/rate, left+line.Left
+		scope, first := u.scope(kind), len(rooms)
+		for _, i := range s.ledger.byScope[scope] {
+			line := &s.Lines[i]
+			if line.Closed || line.Left <= crumb {
+				continue
+			}
+			if rate := line.rate(u); rate > 0 {
+				k := first
+				for k < len(rooms) && rooms[k].Group != s.ledger.group[i] {
+					k++
 				}
+				if k == len(rooms) {
+					rooms = append(rooms, Room{Scope: scope, Group: s.ledger.group[i]})
+				}
+				rooms[k].Instances, rooms[k].Rate = rooms[k].Instances+line.Left/rate, rooms[k].Rate+line.Left
 			}
 		}
-		if left > 0 {
-			room.Rate = lo.Ternary(kind.IsPlan(), left/room.Instances, room.Rate)
-			rooms = append(rooms, room)
+		for k := first; k < len(rooms); k++ {
+			rooms[k].Rate = lo.Ternary(kind.IsPlan(), rooms[k].Rate/rooms[k].Instances, u.Price)
 		}
 	}
 	return rooms

@@ -2,9 +2,12 @@ package fleet
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+	"sigs.k8s.io/karpenter/pkg/scheduling"
 
 	"github.com/cluster-orch/cluster-orch/pkg/cost"
 	"github.com/cluster-orch/cluster-orch/pkg/planner"
@@ -39,6 +42,25 @@ func Usage(c *Cluster) []cost.Usage {
 // Statement settles a cluster's [Usage].
 func Statement(c *Cluster, usage []cost.Usage) *cost.Statement {
 	return cost.NewLedger(cost.AsBilled(c.commitments())).Settle(usage)
+}
+
+// Unusable names the commitments that cover nothing which a NodePool may launch on-demand. Those for other tenancies are not judged.
+func Unusable(pools []planner.Pool, commitments []cost.Commitment) []string {
+	var kinds []cost.Usage
+	for _, pool := range lo.Ternary(len(commitments) == 0, nil, pools) {
+		template := pool.NodePool.Spec.Template
+		allowed := scheduling.NewNodeSelectorRequirementsWithMinValues(template.Spec.Requirements...)
+		allowed.Add(scheduling.NewLabelRequirements(template.Labels).Values()...)
+		for _, it := range pool.InstanceTypes {
+			for _, o := range lo.Ternary(it.Requirements.Intersects(allowed) == nil, it.Offerings, nil) {
+				if o.CapacityType() != karpv1.CapacityTypeSpot && o.Requirements.Intersects(allowed) == nil {
+					os := lo.Ternary(it.Requirements.Get(corev1.LabelOSStable).Has(string(corev1.Linux)), corev1.Linux, corev1.Windows)
+					kinds = append(kinds, cost.Usage{InstanceType: it.Name, Zone: o.Zone(), Platform: cost.PlatformOf(string(os), ""), Price: o.Price})
+				}
+			}
+		}
+	}
+	return cost.NewLedger(lo.Reject(commitments, func(c cost.Commitment, _ int) bool { return strings.HasSuffix(c.Platform, "dedicated") })).Unusable(kinds)
 }
 
 // mayBeCovered reports whether a node must be left alone until the commitments are known again.

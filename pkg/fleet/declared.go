@@ -89,6 +89,7 @@ func (r *specReader) plan(field string, plan v1alpha1.SavingsPlan) cost.Commitme
 	r.expect(plan.DiscountPercent != nil || len(plan.Rates) > 0, field+".discountPercent", "", "give it, or rates by instance type")
 	for _, name := range slices.Sorted(maps.Keys(plan.Rates)) {
 		r.expect(typeName.MatchString(name), field+".rates", name, `write an instance type, such as "m6i.xlarge"`)
+		r.expect(plan.Family == "" || strings.HasPrefix(name, plan.Family+"."), field+".rates", name, "the plan covers only the family "+plan.Family)
 		c.Rates[name] = r.number(field+".rates["+name+"]", new(plan.Rates[name]), 0.0001, maxDollars)
 	}
 	return c

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// wholeRoom is the quota that stands for all that is idle in one scope.
+	// wholeRoom is the quota that stands for all that is idle in one group of commitments.
 	wholeRoom = 1e12
 	// A node on idle commitments is priced at prepaidShare of what it takes from them, doubled for each wider kind.
 	// So it beats any other, the most pods go on each committed dollar, and what could cover anything is used last.
@@ -79,21 +79,21 @@ func (s *state) covered(more []bought) float64 {
 	return s.settle(more).Covered
 }
 
-// prepay lets the packing buy on-demand offerings out of idle commitments, with a quota for each scope.
+// prepay lets the packing buy on-demand offerings out of idle commitments, with a quota for each group.
 func (m *model) prepay(p *pack.Problem, idle *cost.Statement) {
 	p.Prepaid = map[int][]pack.Prepaid{}
-	quotas := map[cost.Scope]int{}
+	quotas := map[int]int{}
 	for i, rooms := range m.rooms(idle) {
 		for _, room := range rooms {
 			if room.Instances < 1-1e-9 {
 				continue
 			}
-			if _, ok := quotas[room.Scope]; !ok {
-				quotas[room.Scope], p.Quotas = len(p.Quotas), append(p.Quotas, wholeRoom+1e3) // with some over, for rounding
+			if _, ok := quotas[room.Group]; !ok {
+				quotas[room.Group], p.Quotas = len(p.Quotas), append(p.Quotas, wholeRoom+1e3) // with some over, for rounding
 			}
 			p.Prepaid[i] = append(p.Prepaid[i], pack.Prepaid{
 				Price: m.offerings[i].pool.policy.Hourly(math.Ldexp(prepaidShare*room.Rate, int(room.Scope.Kind-cost.ComputePlan))) + 1e-9,
-				Use:   pack.Use{Quota: quotas[room.Scope], PerNode: int64(wholeRoom / room.Instances)},
+				Use:   pack.Use{Quota: quotas[room.Group], PerNode: int64(wholeRoom / room.Instances)},
 			})
 		}
 	}
@@ -156,12 +156,12 @@ func (a *attempt) markCovered() {
 	if a.ledger == nil {
 		return
 	}
-	idle, taken := a.settle(nil), map[cost.Scope]float64{}
+	idle, taken := a.settle(nil), map[int]float64{}
 	for k := range a.nodes {
 		n := &a.nodes[k]
 		for _, room := range lo.Ternary(a.kinds[n.offering].Hours > 0, idle.Rooms(a.kinds[n.offering]), nil) {
-			if part := min(1-n.covered, (1-taken[room.Scope])*room.Instances); part > 1e-6 {
-				n.covered, n.rooms, taken[room.Scope] = n.covered+part, append(n.rooms, room), taken[room.Scope]+part/room.Instances
+			if part := min(1-n.covered, (1-taken[room.Group])*room.Instances); part > 1e-6 {
+				n.covered, n.rooms, taken[room.Group] = n.covered+part, append(n.rooms, room), taken[room.Group]+part/room.Instances
 			}
 		}
 	}
@@ -174,7 +174,7 @@ func (a *attempt) losesCover(n bought) func(offering int) bool {
 	return func(offering int) bool {
 		rooms := a.idle.Rooms(a.kinds[offering])
 		return slices.ContainsFunc(n.rooms, func(planned cost.Room) bool {
-			return !slices.ContainsFunc(rooms, func(r cost.Room) bool { return r.Scope == planned.Scope && math.Abs(r.Rate/planned.Rate-1) < 1e-6 })
+			return !slices.ContainsFunc(rooms, func(r cost.Room) bool { return r.Group == planned.Group && math.Abs(r.Rate/planned.Rate-1) < 1e-6 })
 		})
 	}
 }

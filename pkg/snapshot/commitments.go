@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -18,6 +19,7 @@ import (
 	"github.com/cluster-orch/cluster-orch/pkg/commitment"
 	"github.com/cluster-orch/cluster-orch/pkg/cost"
 	"github.com/cluster-orch/cluster-orch/pkg/fleet"
+	"github.com/cluster-orch/cluster-orch/pkg/planner"
 	"github.com/cluster-orch/cluster-orch/pkg/snapshot/manifest"
 )
 
@@ -35,8 +37,9 @@ type commitmentReply struct {
 // commitmentFiles collects what the files say.
 type commitmentFiles struct {
 	catalog *catalog.Catalog
-	found   []cost.Commitment
-	rates   map[string]map[string]float64
+	// found is from replies.
+	found, declared []cost.Commitment
+	rates           map[string]map[string]float64
 	// unrated gives the source of each plan that needs its rates.
 	unrated map[string]string
 }
@@ -62,8 +65,8 @@ func (s *Snapshot) ReadCommitments(ctx context.Context, c *catalog.Catalog, stdi
 			}
 		}
 	}
-	s.commitments = f.found
-	if len(f.found) == 0 {
+	s.commitments = slices.Concat(f.declared, f.found)
+	if len(s.commitments) == 0 {
 		s.remarks.note("The files of --commitments have none that is active and covers EC2 in %s.", c.Region)
 	}
 	return manifest.Join(errs)
@@ -81,7 +84,7 @@ func (f *commitmentFiles) addConfig(o *manifest.Object) error {
 	if err != nil {
 		return o.Error("", strings.ReplaceAll(err.Error(), "\n", ". "), "")
 	}
-	f.found = append(f.found, lo.Map(declared, func(c cost.Commitment, _ int) cost.Commitment { return c.LimitedTo(share) })...)
+	f.declared = append(f.declared, lo.Map(declared, func(c cost.Commitment, _ int) cost.Commitment { return c.LimitedTo(share) })...)
 	return nil
 }
 
@@ -119,20 +122,37 @@ func (f *commitmentFiles) addReply(o *manifest.Object) error {
 	return nil
 }
 
-// commitmentsNow returns those in force, and notes each that can have no effect.
-func (s *Snapshot) commitmentsNow(settings fleet.Settings, c *catalog.Catalog, now time.Time, r *remarks) []cost.Commitment {
+// commitmentsHere leaves out those of other regions, and notes each that can have no effect or a wrong one.
+func (s *Snapshot) commitmentsHere(all []cost.Commitment, pools []planner.Pool, c *catalog.Catalog, now time.Time, r *remarks) []cost.Commitment {
 	if len(s.commitments) == 0 && slices.ContainsFunc(s.configs, func(c *v1alpha1.ClusterOrchestratorConfig) bool { return c.Spec.Commitments.Discover }) {
 		r.note("spec.commitments.discover is not followed here. Give saved replies with --commitments.")
 	}
-	for _, m := range settings.Commitments {
+	kept, unusable := lo.KeyBy(cost.AsBilled(all), func(m cost.Commitment) string { return m.ID }), fleet.Unusable(pools, all)
+	for _, m := range cost.AsBilled(s.commitments) {
+		if !reflect.DeepEqual(m, kept[m.ID]) {
+			r.note("Two different commitments are named %s. Only one counts: a declared one, or else the first. Rename one to count both.", m.ID)
+		}
+	}
+	return lo.Filter(all, func(m cost.Commitment, _ int) bool {
 		switch {
+		case m.Kind == cost.ZonalReserved && !strings.HasPrefix(m.Zone, c.Region):
+			r.note("The commitment %s is left out, since its zone is not in %s.", m.ID, c.Region)
+			return false
 		case len(cost.InForce([]cost.Commitment{m}, now, 1)) == 0:
 			r.note("The commitment %s is left out, since its term does not include today.", m.ID)
+			return true
 		case m.InstanceType != "" && c.OnDemand[m.InstanceType] == 0:
 			r.note("The commitment %s is for %s, which the catalogue does not have.", m.ID, m.InstanceType)
 		case m.Zone != "" && !slices.ContainsFunc(c.Zones, func(z catalog.Zone) bool { return z.Name == m.Zone }):
 			r.note("The commitment %s is for %s, which the catalogue does not have.", m.ID, m.Zone)
+		case m.Family != "" && !lo.SomeBy(lo.Keys(c.OnDemand), func(name string) bool { return strings.HasPrefix(name, m.Family+".") }):
+			r.note("The commitment %s is for %s, which the catalogue does not have.", m.ID, m.Family)
+		case slices.Contains(unusable, m.ID):
+			r.note("The commitment %s covers nothing that a NodePool can launch on-demand.", m.ID)
 		}
-	}
-	return cost.InForce(settings.Commitments, now, settings.CommitmentShare)
+		if m.HourlyFee == 0 {
+			r.note("The commitment %s has no hourlyFee, so the bill leaves out what it costs.", m.ID)
+		}
+		return true
+	})
 }

@@ -149,7 +149,9 @@ func (s *Snapshot) Scenario(ctx context.Context, c *catalog.Catalog) (*Scenario,
 	if err != nil {
 		return nil, err
 	}
-	scenario.Input.Diversity, scenario.Input.Commitments = settings.Diversity, s.commitmentsNow(settings, c, time.Now(), r)
+	now := time.Now()
+	settings.Commitments = s.commitmentsHere(settings.Commitments, scenario.Input.Pools, c, now, r)
+	scenario.Input.Diversity, scenario.Input.Commitments = settings.Diversity, cost.InForce(settings.Commitments, now, settings.CommitmentShare)
 	scenario.Settings, scenario.Skipped, scenario.Notes = settings, r.skipped, r.notes
 	return scenario, nil
 }

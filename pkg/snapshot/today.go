@@ -52,6 +52,7 @@ func (s *Snapshot) Today(ctx context.Context, scenario *Scenario, c *catalog.Cat
 	if cluster.Settings, err = s.settings(r); err != nil {
 		return Today{}, err
 	}
+	cluster.Settings.Commitments = scenario.Settings.Commitments
 	if cluster.Pools, err = s.poolsToday(ctx, in.Pools, c); err != nil {
 		return Today{}, err
 	}

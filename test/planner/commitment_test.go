@@ -70,6 +70,16 @@ var _ = Describe("With commitments", func() {
 		return cost.Commitment{Kind: cost.ComputePlan, HourlyFee: dollars, Rates: rates}
 	}
 
+	DescribeTable("plans with rates for different types are each filled", func(second map[string]float64) {
+		in := given([]planner.Group{whole(60)}, []string{"m6i.xlarge", "r6i.xlarge"}, compute(1.4, map[string]float64{"m6i.xlarge": 0.14}), compute(1.8, second))
+		s := settle(in, solveAll(in))
+		Expect(utilisation(s)).To(BeNumerically(">", 0.97))
+		Expect(s.List - s.Covered).To(BeNumerically("<", 0.25))
+	},
+		Entry("with none in common", map[string]float64{"r6i.xlarge": 0.18}),
+		Entry("with one in common", map[string]float64{"r6i.xlarge": 0.18, "m6i.xlarge": 0.15}),
+	)
+
 	DescribeTable("a last node is partly covered only if the rest of its price beats spot",
 		func(dollars float64, want int) {
 			plan := solveAll(given([]planner.Group{whole(5)}, []string{"m5.xlarge"}, compute(dollars, map[string]float64{"m5.xlarge": 0.15})))

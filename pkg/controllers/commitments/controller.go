@@ -61,11 +61,15 @@ func (c *Controller) Reconcile(ctx context.Context) (reconciler.Result, error) {
 	var found gather.Commitments
 	usage := fleet.Usage(cluster)
 	if spec.Discover {
-		cluster.Discovered.Commitments, found.Err = c.tracker.Refresh(ctx, commitment.Input{Now: cluster.Now, Spec: spec, Zones: zones, Usage: usage})
+		cluster.Discovered.Commitments, found.Err = c.tracker.Refresh(ctx, commitment.Input{
+			Now: cluster.Now, Spec: spec, Zones: zones, Usage: usage, Declared: config.Settings.Commitments,
+		})
 		cluster.Discovered.Stale = found.Err != nil
 		found.Discovered = new(cluster.Discovered)
 	}
-	found.Status = report(fleet.Statement(cluster, usage))
+	statement := fleet.Statement(cluster, usage)
+	found.Status = report(statement)
+	found.Unusable = fleet.Unusable(cluster.Pools, lo.FilterMap(statement.Lines, func(l cost.Line, _ int) (cost.Commitment, bool) { return *l.Commitment, l.Used == 0 }))
 	c.source.SetCommitments(found)
 	return again, nil
 }

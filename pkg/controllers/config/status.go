@@ -86,7 +86,7 @@ func StatusOf(config *v1alpha1.ClusterOrchestratorConfig, seen Observed, now tim
 	set(v1alpha1.ConditionSpotOrchestration, "Active", "Interruption notices are acted on, and spot pools are chosen as "+cmp.Or(config.Spec.Spot.Strategy, v1alpha1.CostOptimized),
 		when(seen.SpotError != nil, "Degraded", fmt.Sprint(seen.SpotError)))
 	set(v1alpha1.ConditionFallback, "Active", "A launch that EC2 refuses goes to the next best choice", accountProblems(seen.Shortages))
-	message, problem := commitments(config.Spec.Commitments, seen.Commitments)
+	message, problem := commitments(config.Spec.Commitments, seen.Commitments, now)
 	set(v1alpha1.ConditionCommitments, "Active", message, problem)
 	status.Commitments = seen.Commitments.Status
 	if s.ReturnAfter > 0 {

@@ -12,6 +12,9 @@ import (
 
 	"github.com/cluster-orch/cluster-orch/pkg/apis/v1alpha1"
 	"github.com/cluster-orch/cluster-orch/pkg/controllers/config"
+	"github.com/cluster-orch/cluster-orch/pkg/controllers/gather"
+	"github.com/cluster-orch/cluster-orch/pkg/cost"
+	"github.com/cluster-orch/cluster-orch/pkg/fleet"
 )
 
 func TestConfig(t *testing.T) {
@@ -51,6 +54,15 @@ var _ = Describe("The status at noon on a Monday", func() {
 		Entry("with drift never allowed", `replacementSchedule: {windowType: Never, appliesTo: {consolidation: false, drift: true}}`, map[string]string{"DriftReplacement": "WindowClosed"}),
 		Entry("outside the window", `replacementSchedule: {windowType: Custom, windows: [{days: [TUE], timeZone: UTC}]}`, map[string]string{"Consolidation": "WindowClosed", "SpotToSpot": "WindowClosed", "ReverseFallback": "WindowClosed"}),
 	)
+
+	DescribeTable("names the commitments that nothing is bought for", func(days int, reason string) {
+		c := &v1alpha1.ClusterOrchestratorConfig{Spec: v1alpha1.ConfigSpec{Commitments: v1alpha1.Commitments{Discover: true, CostExplorer: true}}}
+		seen := gather.Commitments{Status: make([]v1alpha1.CommitmentStatus, 1), Discovered: &fleet.Discovered{
+			Commitments: []cost.Commitment{{ID: "sp-1", Closed: true, Start: now.AddDate(0, 0, -days)}},
+		}}
+		Expect(config.StatusOf(c, config.Observed{Commitments: seen}, now).Conditions).To(ContainElement(And(
+			HaveField("Type", v1alpha1.ConditionCommitments), HaveField("Reason", reason), HaveField("Message", ContainSubstring("sp-1")))))
+	}, Entry("while they are new", 1, "Active"), Entry("as a fault later", 5, "Unreported"))
 
 	DescribeTable("gives the next opening",
 		func(days, want string) {

@@ -19,6 +19,8 @@ type Commitments struct {
 	Discovered *fleet.Discovered
 	Err        error
 	Status     []v1alpha1.CommitmentStatus
+	// Unusable names those that no NodePool can launch for.
+	Unusable []string
 }
 
 // SetCommitments shows them to every later decision.

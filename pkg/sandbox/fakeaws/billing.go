@@ -80,6 +80,23 @@ type billingRequest struct {
 	TimePeriod               struct{ Start, End string }
 	Granularity              string
 	GroupBy                  []struct{ Key string }
+	Filter                   struct{ And []dimension }
+}
+
+type dimension struct {
+	Dimensions struct {
+		Key    string
+		Values []string
+	}
+}
+
+// selects applies a filter, which may have only the dimensions that the action documents.
+func (c *Cloud) selects(action string, filter []dimension, ch *charge) bool {
+	about := map[string]string{"REGION": c.opts.Catalog.Region, "INSTANCE_FAMILY": familyOf(ch.instanceType)}
+	if action == "GetReservationCoverage" {
+		about = map[string]string{"REGION": c.opts.Catalog.Region, "AZ": ch.zone, "PLATFORM": linux, "TENANCY": "Shared"}
+	}
+	return lo.EveryBy(filter, func(d dimension) bool { return slices.Contains(d.Dimensions.Values, about[d.Dimensions.Key]) })
 }
 
 // document is a JSON object of a reply.
@@ -99,7 +116,7 @@ func (c *Cloud) serveBilling(w http.ResponseWriter, r *http.Request) {
 			return c.describePlans(in, inPayer(r))
 		case "DescribeSavingsPlanRates":
 			return c.describePlanRates(in, inPayer(r))
-		case "GetSavingsPlansUtilizationDetails", "GetSavingsPlansCoverage", "GetReservationUtilization":
+		case "GetSavingsPlansUtilizationDetails", "GetSavingsPlansCoverage", "GetReservationUtilization", "GetReservationCoverage":
 			return c.explore(action, in)
 		}
 		return nil, refuse("UnknownOperationException", "the sandbox has no action %q", action)
@@ -157,21 +174,32 @@ func (c *Cloud) explore(action string, in billingRequest) (document, error) {
 	owed := func(m *commitment) float64 { return sum(func(s settlement) float64 { return s.owed[m] }) }
 	used := func(m *commitment) float64 { return sum(func(s settlement) float64 { return s.used[m] }) }
 	known := lo.Filter(c.commitments, func(m *commitment, _ int) bool {
-		return (m.InstanceType != "") == (action == "GetReservationUtilization") && owed(m) > 0
+		return (m.InstanceType != "") == strings.HasPrefix(action, "GetReservation") && owed(m) > 0
 	})
 	if len(known) == 0 {
 		return nil, refuse(dataUnavailable, "there is no data from %s to %s", in.TimePeriod.Start, in.TimePeriod.End)
 	}
 	known, next, err := page(known, in.NextToken+in.NextPageToken, in.MaxResults, explorerPage)
+	charges := lo.Filter(lo.FlatMap(hours, func(s settlement, _ int) []*charge { return s.charges }), func(ch *charge, _ int) bool { return c.selects(action, in.Filter.And, ch) })
 	switch action {
+	case "GetReservationCoverage":
+		byType := lo.GroupBy(charges, func(ch *charge) string { return ch.instanceType })
+		return document{"CoveragesByTime": []document{{"TimePeriod": in.TimePeriod, "Groups": lo.MapToSlice(byType, func(name string, same []*charge) document {
+			return document{"Attributes": document{"instanceType": name}, "Coverage": document{"CoverageHours": document{
+				"OnDemandHours": decimal(lo.SumBy(same, func(ch *charge) float64 { return max(0, ch.open+ch.planned) })),
+			}}}
+		})}}}, nil
 	case "GetSavingsPlansCoverage":
 		return document{"SavingsPlansCoverages": []document{{"TimePeriod": in.TimePeriod, "Coverage": document{
-			"SpendCoveredBySavingsPlans": decimal(sum(func(s settlement) float64 { return s.planned })),
-			"OnDemandCost":               decimal(sum(func(s settlement) float64 { return s.uncovered })),
+			"SpendCoveredBySavingsPlans": decimal(lo.SumBy(charges, func(ch *charge) float64 { return ch.planned * c.onDemand[ch.instanceType] })),
+			"OnDemandCost":               decimal(lo.SumBy(charges, func(ch *charge) float64 { return ch.open * c.onDemand[ch.instanceType] })),
 		}}}}, nil
 	case "GetReservationUtilization":
 		return document{"NextPageToken": next, "UtilizationsByTime": []document{{"TimePeriod": in.TimePeriod, "Groups": lo.Map(known, func(m *commitment, i int) document {
-			return document{"Key": "SUBSCRIPTION_ID", "Value": fmt.Sprint(i), "Attributes": document{"leaseId": m.id}, "Utilization": document{
+			return document{"Key": "SUBSCRIPTION_ID", "Value": fmt.Sprint(i), "Attributes": document{
+				"leaseId": lo.Ternary(m.NoLease, nil, &m.id), "instanceType": m.InstanceType, "numberOfInstances": strconv.Itoa(m.Count), "platform": linux, "tenancy": "Shared",
+				"region": c.opts.Catalog.Region, "scope": lo.Ternary(m.Zone == "", "Region", "Availability Zone"), "startDateTime": m.start.UTC().Format(timeLayout),
+			}, "Utilization": document{
 				"PurchasedHours": decimal(owed(m) * float64(m.Count)), "TotalActualHours": decimal(used(m) * float64(m.Count)),
 			}}
 		})}}}, err

@@ -26,6 +26,8 @@ type Commitment struct {
 	End time.Time
 	// InPayer hides the commitment from callers that have assumed no role.
 	InPayer bool
+	// NoLease has Cost Explorer list Reserved Instances without their ID.
+	NoLease bool
 }
 
 type commitment struct {
@@ -74,6 +76,8 @@ type charge struct {
 	instanceType, zone string
 	open               float64
 	emptySlot          bool
+	// planned is the hours that Savings Plans covered.
+	planned float64
 }
 
 // settlement is one billing period, in dollars.
@@ -84,6 +88,7 @@ type settlement struct {
 	fees, reserved, planned float64
 	// uncovered is what is left at on-demand prices, and outside all that the outsiders would cost at those.
 	uncovered, outside float64
+	charges            []*charge
 }
 
 // surplus is what commitments and outsiders add to the meters of instances and capacity reservations.
@@ -117,7 +122,7 @@ func (c *Cloud) settle(within func(start, end time.Time) float64) settlement {
 		}
 	}
 	for _, r := range c.reservations {
-		charges = append(charges, &charge{r.InstanceType, r.Zone, float64(r.count)*within(r.start, endOfTime) - taken[r.id], true})
+		charges = append(charges, &charge{r.InstanceType, r.Zone, float64(r.count)*within(r.start, endOfTime) - taken[r.id], true, 0})
 	}
 	for _, o := range c.outsiders {
 		hours := o.count * within(o.start, o.end)
@@ -148,8 +153,9 @@ func (c *Cloud) settle(within func(start, end time.Time) float64) settlement {
 		hours := min(m.open, (s.owed[m.commitment]-s.used[m.commitment])/m.takes)
 		m.open, s.used[m.commitment] = m.open-hours, s.used[m.commitment]+hours*m.takes
 		*lo.Ternary(m.InstanceType != "", &s.reserved, &s.planned) += hours * c.onDemand[m.instanceType]
+		m.planned += lo.Ternary(m.InstanceType != "", 0, hours)
 	}
-	s.uncovered = lo.SumBy(charges, func(ch *charge) float64 { return ch.open * c.onDemand[ch.instanceType] })
+	s.charges, s.uncovered = charges, lo.SumBy(charges, func(ch *charge) float64 { return ch.open * c.onDemand[ch.instanceType] })
 	return s
 }
 
