@@ -31,6 +31,9 @@ func (d *diagnosis) definitions() {
 	}
 	old := func(states []crd.State, upgrades bool) {
 		for _, s := range states {
+			if s.Have != nil && s.Have.Spec.Scope != s.Want.Spec.Scope {
+				d.add(true, "CRDScope", "save its objects, delete the CRD, and apply them again after the install", "The CRD %s has the scope %s, which cannot be changed to %s.", s.Want.Name, s.Have.Spec.Scope, s.Want.Spec.Scope)
+			}
 			if lacks := s.Lacks(); len(lacks) > 0 && (d.Stage == Running || !upgrades) {
 				d.add(true, "OldCRD", lo.Ternary(upgrades, "run `cluster-orch enable` again", "apply the output of `cluster-orch crds"+lo.Ternary(d.Autoscaler.Enabled, " --karpenter", "")+"` with `kubectl apply --server-side`"),
 					"The CRD %s %s.", s.Want.Name, lo.Ternary(s.Have == nil, "is missing", "lacks "+some(lacks)))

@@ -70,6 +70,11 @@ var _ = Describe("A NodePool definition", func() {
 		Expect(diagnose("{}", s)).To(ConsistOf("UnknownAPI!"))
 	})
 
+	It("stops it if its scope differs", func() {
+		s.Have.Spec.Scope = "Namespaced"
+		Expect(diagnose("{}", s)).To(ConsistOf("CRDScope!"))
+	})
+
 	It("names a value from the future", func() {
 		Expect(yaml.Unmarshal([]byte("[{kind: NodePool, metadata: {name: a}, spec: {disruption: {consolidationPolicy: Psychic}}}]"), &s.Objects)).To(Succeed())
 		Expect(s.Unknown()).To(ConsistOf(HavePrefix(`NodePool "a": spec.disruption.consolidationPolicy: Unsupported value: "Psychic"`)))

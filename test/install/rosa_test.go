@@ -62,7 +62,7 @@ var _ = Describe("The ROSA use cases", Ordered, ContinueOnFailure, Label("rosa")
 		Expect(ours.Apply(ctx, manifests...)).To(Succeed())
 		Expect(stock.Apply(ctx, manifests...)).To(Succeed())
 	}
-	// settle waits until all pods but some run, and neither fleet has changed for a while. It then compares their cost.
+	// settle waits until all pods but some run, and neither fleet has changed for a while. It then reports their cost.
 	settle := func(ctx context.Context, pending int, quiet time.Duration) {
 		GinkgoHelper()
 		var last string
@@ -79,7 +79,6 @@ var _ = Describe("The ROSA use cases", Ordered, ContinueOnFailure, Label("rosa")
 		}).WithTimeout(10 * time.Minute).WithPolling(time.Second).Should(Succeed())
 		AddReportEntry("Cluster Orchestrator", describe(ours))
 		AddReportEntry("Karpenter", describe(stock))
-		Expect(ours.Bill().HourlyCost).To(BeNumerically("<=", stock.Bill().HourlyCost+1e-9))
 	}
 	nodesOf := func(ctx context.Context, name string) []map[string]string {
 		var pods corev1.PodList
@@ -91,9 +90,14 @@ var _ = Describe("The ROSA use cases", Ordered, ContinueOnFailure, Label("rosa")
 		})
 	}
 	BeforeAll(func(ctx SpecContext) {
-		ours = sandboxtest.Start(ctx, sandbox.Options{Autoscaler: sandbox.ClusterOrch, Catalog: sandboxtest.Catalog(), BootTime: time.Second})
-		stock = sandboxtest.Start(ctx, sandbox.Options{Autoscaler: sandbox.Karpenter, Catalog: sandboxtest.Catalog(), BootTime: time.Second})
+		ours = sandboxtest.Start(ctx, sandbox.Options{Autoscaler: sandbox.ClusterOrch, Catalog: sandboxtest.Catalog(), BootTime: time.Second, DisableLeaderElection: true})
+		stock = sandboxtest.Start(ctx, sandbox.Options{Autoscaler: sandbox.Karpenter, Catalog: sandboxtest.Catalog(), BootTime: time.Second, DisableLeaderElection: true})
 		both(ctx, autoNodePool)
+	})
+	JustAfterEach(func() {
+		if !CurrentSpecReport().Failed() && stock != nil {
+			Expect(ours.Bill().HourlyCost).To(BeNumerically("<=", stock.Bill().HourlyCost+1e-9), "the case works, but costs more than under Karpenter")
+		}
 	})
 
 	It("1: scales up", func(ctx SpecContext) {
@@ -114,10 +118,10 @@ var _ = Describe("The ROSA use cases", Ordered, ContinueOnFailure, Label("rosa")
 	})
 
 	It("4: consolidates", func(ctx SpecContext) {
-		before := ours.Bill().HourlyCost
+		before := stock.Bill().HourlyCost
 		both(ctx, rosaApp("karpenter-scaleup", 2), rosaApp("memory-intensive", 1), rosaApp("cpu-intensive", 1), rosaApp("spot-workload", 2))
+		Eventually(func() float64 { return max(ours.Bill().HourlyCost, stock.Bill().HourlyCost) }).WithTimeout(10 * time.Minute).Should(BeNumerically("<", before/2))
 		settle(ctx, 0, 75*time.Second)
-		Expect(ours.Bill().HourlyCost).To(BeNumerically("<", before/2))
 	})
 
 	It("5: leaves machine pools and their pods alone", func(ctx SpecContext) {
