@@ -7,33 +7,33 @@ spec:
 ---
 apiVersion: karpenter.sh/v1
 kind: NodePool
-metadata: {name: thumbnails}
+metadata: {name: invoices}
 spec:
   template:
     spec:
       nodeClassRef: {group: karpenter.k8s.aws, kind: EC2NodeClass, name: default}
-      taints: [{key: thumbnails, effect: NoSchedule}]
+      taints: [{key: invoices, effect: NoSchedule}]
       requirements:
         - {key: karpenter.sh/capacity-type, operator: In, values: [spot, on-demand]}
         - {key: karpenter.k8s.aws/instance-family, operator: In, values: [c6i, c6a, m6i, m6a]}
 ---
 apiVersion: apps/v1
 kind: Deployment
-metadata: {name: thumbnails}
+metadata: {name: invoices}
 spec:
   replicas: 6
-  selector: {matchLabels: {app: thumbnails}}
+  selector: {matchLabels: {app: invoices}}
   template:
-    metadata: {labels: {app: thumbnails}}
+    metadata: {labels: {app: invoices}}
     spec:
-      nodeSelector: {karpenter.sh/nodepool: thumbnails}
-      tolerations: [{key: thumbnails, operator: Exists}]
+      nodeSelector: {karpenter.sh/nodepool: invoices}
+      tolerations: [{key: invoices, operator: Exists}]
       containers:
-        - {name: app, image: shop/thumbnails, resources: {requests: {cpu: 1200m, memory: 2Gi}}}
+        - {name: app, image: shop/invoices, resources: {requests: {cpu: 1200m, memory: 2Gi}}}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
-metadata: {name: thumbnails}
+metadata: {name: invoices}
 spec:
   maxUnavailable: 2
-  selector: {matchLabels: {app: thumbnails}}
+  selector: {matchLabels: {app: invoices}}

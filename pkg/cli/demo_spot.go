@@ -15,7 +15,7 @@ import (
 	"github.com/cluster-orch/cluster-orch/pkg/sandbox/fakeaws"
 )
 
-const spotExample = "thumbnails"
+const spotExample = "invoices"
 
 // showSpot takes a service through an interruption, a fallback and the return to spot.
 func showSpot(ctx context.Context, out io.Writer, s *sandbox.Sandbox) error {

@@ -88,7 +88,7 @@ func newView(w http.ResponseWriter, r *http.Request, current, title string) *vie
 	v.Themes = lo.Map(themes, func(theme string, _ int) link {
 		return link{lo.Capitalize(theme), with(v.query, "theme", theme), theme == v.Theme}
 	})
-	period := url.Values(lo.PickByKeys(v.query, []string{"since", "from", "to"}))
+	period := lo.PickByKeys(v.query, []string{"since", "from", "to"})
 	v.Menu = lo.Map(server{}.pages(), func(p page, _ int) link {
 		return link{p.title, p.path + lo.Ternary(len(period) > 0, with(period), ""), p.path == current}
 	})

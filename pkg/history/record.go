@@ -80,7 +80,7 @@ func (t tier) bucket(tx *bolt.Tx, name string) *bolt.Bucket {
 }
 
 func (t tier) put(tx *bolt.Tx, p *Period) error {
-	err := t.bucket(tx, totalsName).Put(keyOf(p.From), encode([]string{""}, len(p.Totals.fields()), func(string) []*float64 { return p.Totals.fields() }))
+	err := t.bucket(tx, totalsName).Put(keyOf(p.From), encode([]string{""}, len(p.fields()), func(string) []*float64 { return p.fields() }))
 	for d, lines := range p.Lines {
 		if t.step > 0 {
 			lines.fold(mostLines)
