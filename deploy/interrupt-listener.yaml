@@ -63,7 +63,6 @@ spec:
       serviceAccountName: ccm-cluster-orchestrator-interruption
       # With the default hop limit of 1, a metadata token does not reach a pod's own network.
       hostNetwork: true
-      priorityClassName: system-node-critical
       tolerations: [{operator: Exists}]
       nodeSelector: {kubernetes.io/os: linux}
       affinity:

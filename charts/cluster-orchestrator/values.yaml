@@ -31,7 +31,7 @@ autoscaler:
   interruptionQueue: ""
   # Karpenter's settings, such as {FEATURE_GATES: NodeOverlay=true}.
   env: {}
-  resources: {requests: {cpu: "1", memory: 1Gi}, limits: {cpu: "1", memory: 1Gi}}
+  resources: {requests: {cpu: 250m, memory: 1Gi}, limits: {cpu: "1", memory: 1Gi}}
 
 operator:
   replicas: 1
@@ -78,10 +78,11 @@ clusterOrchestrator:
   operator:
     # Namespaces whose pods the distributor leaves alone.
     protectedNamespaces: []
-  # For every workload but the listener, as are the next two.
+  # For every workload but the listener, as is the next.
   tolerations: [{key: CriticalAddonsOnly, operator: Exists}]
   nodeSelector: {}
-  priorityClassName: system-cluster-critical
+  # If empty, the autoscaler is system-cluster-critical, and the rest never preempt a pod: the listener waits on a node that is full.
+  priorityClassName: ""
 
 # Leave user and group ids to OpenShift. It is also detected.
 openshift: false

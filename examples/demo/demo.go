@@ -8,7 +8,7 @@ import _ "embed"
 //go:embed shop.yaml
 var Shop string
 
-// Spot is the manifest of a NodePool and a Deployment, both named thumbnails, that use spot.
+// Spot is the manifest of a NodePool and a Deployment, both named invoices, that use spot.
 //
 //go:embed spot.yaml
 var Spot string

@@ -89,7 +89,7 @@ func (i *Installer) deploy(ctx context.Context, values charts.Tree) ([]step, err
 		if r.deployed, err = r.apply(ctx, values, action.DryRunNone, i.Timeout); err != nil {
 			return errors.Join(i.look(ctx), fmt.Errorf("%w\n%s", err, i.facts.PodTrouble("cluster-orch-setup")))
 		}
-		return i.await(ctx, doctor.Facts.Unready)
+		return nil
 	}}}, nil
 }
 

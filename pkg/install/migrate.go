@@ -33,10 +33,22 @@ func (i *Installer) Migrate(ctx context.Context) error {
 		return err
 	}
 	stop := lo.FilterMap(i.facts.Karpenters(), func(k appsv1.Deployment, _ int) (step, bool) { return i.scale(k, 0), doctor.Runs(k) })
-	if i.facts.Rival().Reason == "" {
-		return i.finish(ctx, values, slices.Concat(stop, deploy)) // it holds no lease to stand by for
+	steps := slices.Concat(stop, deploy) // if it holds no lease to stand by for
+	if i.facts.Rival().Reason != "" {
+		ready := step{"Wait until the autoscaler stands by", func(ctx context.Context) error { return i.await(ctx, doctor.Facts.Unready) }}
+		steps = slices.Concat(deploy, lo.Ternary(len(stop) > 0, []step{ready}, nil), stop)
 	}
-	return i.finish(ctx, values, slices.Concat(deploy, stop))
+	if err = i.finish(ctx, values, steps); err == nil || len(stop) == 0 {
+		return err
+	}
+	// The cluster must not be left with no autoscaler, even after Ctrl-C.
+	if ctx = context.WithoutCancel(ctx); i.look(ctx) == nil && !i.facts.Leading() {
+		for _, undo := range i.restart() {
+			i.say("The autoscaler has not taken over. %s.", undo.what)
+			err = errors.Join(err, undo.do(ctx))
+		}
+	}
+	return err
 }
 
 // Back hands the nodes to Karpenter again, and removes the release or leaves it in coexist mode.
@@ -60,7 +72,7 @@ func (i *Installer) Back(ctx context.Context, keepAddons bool) error {
 	if err != nil {
 		return err
 	}
-	return i.finish(ctx, values, slices.Concat(deploy, []step{i.letGo(cleanup.Autoscaler)}, start))
+	return i.finish(ctx, values, slices.Concat(deploy, []step{i.letGo()}, start))
 }
 
 // Uninstall removes the release. It starts a Karpenter that a migration has stopped.
@@ -80,16 +92,19 @@ func (i *Installer) remove(ctx context.Context, start []step) error {
 	} else if lo.SomeBy(i.facts.Deployments, func(d appsv1.Deployment) bool { return doctor.Ours(&d) }) {
 		return errors.New("the workloads are not a Helm release's, so nothing has changed; remove them as they were installed, and run this again to clean up")
 	}
-	restore := step{"Wake sleeping workloads, and remove our VerticalPodAutoscalers and finalizers", func(ctx context.Context) error { return cleanup.Restore(ctx, i.client) }}
-	done, err := i.carryOut(ctx, slices.Concat(steps, []step{i.letGo(cleanup.Workloads...)}, start, []step{restore}))
+	// Karpenter does not wait for the add-ons to go.
+	restore := step{"Wake sleeping workloads, and remove our VerticalPodAutoscalers and finalizers", func(ctx context.Context) error {
+		return errors.Join(cleanup.Release(ctx, i.client, cleanup.Workloads...), cleanup.Restore(ctx, i.client))
+	}}
+	done, err := i.carryOut(ctx, slices.Concat(steps, []step{i.letGo()}, start, []step{restore}))
 	if done {
 		i.say("Cluster Orchestrator is removed. Every node, NodePool and CRD is still there, as are your settings and any volume of cost history.")
 	}
 	return err
 }
 
-func (i *Installer) letGo(workloads ...string) step {
-	return step{"Lift our holds and taints, and call off the moves under way", func(ctx context.Context) error { return cleanup.Release(ctx, i.client, workloads...) }}
+func (i *Installer) letGo() step {
+	return step{"Lift our holds and taints, and call off the moves under way", func(ctx context.Context) error { return cleanup.Release(ctx, i.client, cleanup.Autoscaler) }}
 }
 
 // restart undoes what migrations have done to Karpenter.

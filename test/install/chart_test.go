@@ -62,8 +62,16 @@ var _ = Describe("The chart", func() {
 		Expect(template(ctx, append(full, "--set", "listener.enabled=false")...)).NotTo(mention("hostNetwork"))
 	})
 
-	It("leaves user ids to OpenShift", func(ctx SpecContext) {
-		Expect(template(ctx, append(full, "--api-versions", "security.openshift.io/v1")...)).To(And(mention("hostnetwork-v2"), Not(MatchRegexp("runAsUser|runAsGroup|fsGroup"))))
+	It("lets only the autoscaler preempt a pod", func(ctx SpecContext) {
+		pods := podsOf(render(ctx, full...))
+		Expect(lo.Keys(lo.OmitBy(pods, func(_ string, p corev1.PodSpec) bool { return p.PriorityClassName == "" || p.PriorityClassName == "cluster-orch" }))).To(ConsistOf("cluster-orch-autoscaler"))
+		Expect(template(ctx, full...)).To(mention("preemptionPolicy: Never"))
+	})
+
+	It("leaves user ids to OpenShift, where that gives them", func(ctx SpecContext) {
+		openshift := slices.Concat(full, []string{"--api-versions", "security.openshift.io/v1", "--namespace"})
+		Expect(template(ctx, append(openshift, "orch")...)).To(And(mention("hostnetwork-v2"), Not(MatchRegexp("runAsUser|runAsGroup|fsGroup"))))
+		Expect(template(ctx, append(openshift, "kube-system")...)).To(mention("fsGroup"))
 	})
 
 	It("may define each embedded CRD, and in coexist mode none of Karpenter's", func(ctx SpecContext) {

@@ -133,6 +133,14 @@ func migrationSpecs() {
 		Expect(box.Client.Delete(ctx, get(ctx, &appsv1.Deployment{}, "kube-system", "cluster-autoscaler"))).To(Succeed())
 	})
 
+	It("leaves Karpenter running while the autoscaler does not start, however often it is tried", func(ctx SpecContext) {
+		for range 2 {
+			Expect(refusal(orch(ctx, append(migrate, "--timeout", "15s", "--set", "autoscaler.resources.requests.memory=900Gi,autoscaler.resources.limits.memory=900Gi")...))).To(mention("gave up waiting"))
+			Expect(karpenterReplicas(ctx)).To(BeEquivalentTo(1))
+		}
+		migrate = append(migrate, "--set", "autoscaler.resources.requests.memory=1Gi,autoscaler.resources.limits.memory=1Gi")
+	})
+
 	It("migrates to full mode with Karpenter's settings, and adopts every node", func(ctx SpecContext) {
 		removing(func() {
 			Expect(orch(ctx, migrate...)).To(mention("karpenter/karpenter from 1 to 0", "in charge of 30 nodes"))

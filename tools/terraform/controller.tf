@@ -24,7 +24,7 @@ locals {
 
   # The file and the assumed role of each policy.
   policies = merge(
-    { for file, wanted in { controller = true, queue = var.interruption_queue, commitments = var.commitments } : file => [file, ""] if wanted },
+    { for file, wanted in { controller = true, queue = var.interruption_queue || var.existing_interruption_queue != null, commitments = var.commitments } : file => [file, ""] if wanted },
     { for i, arn in var.commitment_role_arns : "assume-${i}" => ["assume", arn] },
   )
 }
@@ -57,7 +57,7 @@ resource "aws_iam_role_policy" "controller" {
     account       = local.account
     cluster       = var.cluster_name
     node_role_arn = local.node_role.arn
-    queue         = local.name
+    queue         = coalesce(var.existing_interruption_queue, local.name)
     role_arn      = each.value[1]
   })))
 }

@@ -75,6 +75,12 @@ variable "interruption_queue" {
   default     = false
 }
 
+variable "existing_interruption_queue" {
+  description = "The name of a queue to read instead, such as Karpenter's."
+  type        = string
+  default     = null
+}
+
 variable "commitments" {
   description = "Allow reading Reserved Instances, Savings Plans and Cost Explorer."
   type        = bool

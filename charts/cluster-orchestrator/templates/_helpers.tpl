@@ -36,14 +36,14 @@ labels:
 {{/* What every pod but the listener's has. */}}
 {{- define "pod" -}}
 {{- $shared := .Values.clusterOrchestrator -}}
-priorityClassName: {{ $shared.priorityClassName | quote }}
 tolerations: {{ toJson $shared.tolerations }}
 nodeSelector: {{ merge (dict "kubernetes.io/os" "linux") $shared.nodeSelector | toJson }}
 imagePullSecrets: {{ toJson .Values.image.pullSecrets }}
 securityContext:
   runAsNonRoot: true
   seccompProfile: {type: RuntimeDefault}
-  {{- if not (include "openshift" .) }}
+  {{- /* OpenShift gives no ids to pods in these namespaces. */}}
+  {{- if or (not (include "openshift" .)) (has .Release.Namespace (list "default" "kube-system" "kube-public")) }}
   runAsUser: 65532
   runAsGroup: 65532
   fsGroup: 65532
@@ -102,6 +102,7 @@ spec:
       {{- end }}
     spec:
       serviceAccountName: {{ last . }}
+      priorityClassName: {{ $.Values.clusterOrchestrator.priorityClassName | default (eq $name "cluster-orch-autoscaler" | ternary "system-cluster-critical" "cluster-orch") | quote }}
       {{- include "pod" $ | nindent 6 }}
 {{- end }}
 

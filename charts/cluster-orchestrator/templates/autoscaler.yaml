@@ -29,7 +29,7 @@
             - {name: {{ toJson $key }}, value: {{ kindIs "string" $value | ternary $value (toJson $value) | replace "$" "$$" | toJson }}}
             {{- end }}
             {{- end }}
-            - {name: CPU_REQUESTS, valueFrom: {resourceFieldRef: {resource: requests.cpu, divisor: 1m}}}
+            - {name: CPU_REQUESTS, valueFrom: {resourceFieldRef: {resource: limits.cpu, divisor: 1m}}}
             - {name: MEMORY_LIMIT, valueFrom: {resourceFieldRef: {resource: limits.memory, divisor: "1"}}}
           ports: [{name: metrics, containerPort: 8080}, {name: health, containerPort: 8081}]
           resources: {{ toJson .Values.autoscaler.resources }}

@@ -3,6 +3,7 @@
 {{- if eq .kind "DaemonSet" }}
   {{- $pod := .spec.template }}{{ $container := first $pod.spec.containers }}
   {{- $_ := merge $pod.metadata.labels .metadata.labels }}
+  {{- $_ := set $pod.spec "priorityClassName" ($.Values.clusterOrchestrator.priorityClassName | default "cluster-orch") }}
   {{- $_ := set $pod.spec "imagePullSecrets" $.Values.image.pullSecrets }}
   {{- $_ := set $container "image" (include "image" (list $ $container.image)) }}
   {{- $_ := set $container "imagePullPolicy" $.Values.image.pullPolicy }}

@@ -56,7 +56,9 @@ func release(ctx context.Context, live client.Client, gone []string) error {
 		return err
 	}
 	if pod, ok := lo.Find(pods.Items, func(pod corev1.Pod) bool {
-		return slices.Contains(gone, pod.Labels["app.kubernetes.io/name"]) && !podutils.IsTerminal(&pod)
+		// One that outlasts its grace period is on a node that does not answer.
+		lost := pod.DeletionTimestamp != nil && time.Since(pod.DeletionTimestamp.Time) > 30*time.Second
+		return slices.Contains(gone, pod.Labels["app.kubernetes.io/name"]) && !podutils.IsTerminal(&pod) && !lost
 	}); ok {
 		return fmt.Errorf("the pod %s/%s still runs", pod.Namespace, pod.Name)
 	}
