@@ -26,10 +26,14 @@ bin/karpenter: go
 demo: control-plane bin/cluster-orch bin/cluster-orch-autoscaler
 	bin/cluster-orch demo
 
-# The longest packages start first. They mostly wait for a control plane, so three run at once.
+# These mostly wait for a control plane, so two run at once, and the rest get the processor time that they leave.
 # Results are not cached, since go test cannot see into the programs that the sandbox starts.
+WAITING := ./test/e2e ./pkg/sandbox ./test/addons ./test/install ./test/telemetry ./test/soak ./pkg/controllers/config ./pkg/listener ./pkg/cli ./pkg/snapshot
+GO_TEST := go test -count 1 -timeout 25m
+
 test: control-plane build
-	go test -p 3 -count 1 -timeout 25m ./test/e2e ./pkg/sandbox ./test/... ./...
+	nice -n 19 $(GO_TEST) -p 1 $$(go list ./... | grep -vxF "$$(go list $(WAITING))") & \
+	$(GO_TEST) -p 2 $(WAITING); waiting=$$?; wait $$! && exit $$waiting
 
 test-terraform:
 	tools/test-terraform
