@@ -15,6 +15,9 @@ linters:
     - unconvert
   exclusions:
     presets: [std-error-handling]
+    rules:
+      # Karpenter's recorder takes no other kind.
+      - {linters: [staticcheck], path: pkg/operator/roles.go, text: "SA1019: .*GetEventRecorderFor"}
   settings:
     staticcheck:
       dot-import-whitelist: [github.com/onsi/ginkgo/v2, github.com/onsi/gomega]

@@ -69,7 +69,7 @@ func (a *addon) manager(config *rest.Config, name, address string, caches cache.
 	if err != nil {
 		return nil, nil, err
 	}
-	recorder := events.NewRecorder(m.GetEventRecorderFor(name)) //nolint:staticcheck // Karpenter's recorder takes no other
+	recorder := events.NewRecorder(m.GetEventRecorderFor(name))
 	return m, recorder, errors.Join(m.AddHealthzCheck("ping", healthz.Ping), m.AddReadyzCheck("ping", healthz.Ping))
 }
 

@@ -169,7 +169,9 @@ var _ = Describe("Moves", Ordered, ContinueOnFailure, func() {
 		// The budget spreads the evictions over several waves.
 		c.overpay(ctx, app{team: "killed", replicas: 3, resources: "cpu: 1"}, disruptionBudget("killed", "maxUnavailable: 1"))
 		c.allowCheap(ctx, "killed")
-		Eventually(c.types).WithArguments("killed").Should(ContainElement(cheap))
+		// A crash before the launch is recorded is SAFE-1.
+		Eventually(c.claims).WithArguments(ctx, "killed").Should(ContainElement(And(
+			HaveField("Labels", HaveKeyWithValue(corev1.LabelInstanceTypeStable, cheap)), HaveField("Status.ProviderID", Not(BeEmpty())))))
 		crash()
 		Eventually(c.Evictions).Should(BeNumerically(">", evictions))
 		crash()

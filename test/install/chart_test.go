@@ -64,7 +64,9 @@ var _ = Describe("The chart", func() {
 
 	It("lets only the autoscaler preempt a pod", func(ctx SpecContext) {
 		pods := podsOf(render(ctx, full...))
-		Expect(lo.Keys(lo.OmitBy(pods, func(_ string, p corev1.PodSpec) bool { return p.PriorityClassName == "" || p.PriorityClassName == "cluster-orch" }))).To(ConsistOf("cluster-orch-autoscaler"))
+		Expect(lo.Keys(lo.OmitBy(pods, func(_ string, p corev1.PodSpec) bool {
+			return p.PriorityClassName == "" || p.PriorityClassName == "cluster-orch"
+		}))).To(ConsistOf("cluster-orch-autoscaler"))
 		Expect(template(ctx, full...)).To(mention("preemptionPolicy: Never"))
 	})
 
