@@ -2,7 +2,6 @@
 package library_test
 
 import (
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -11,6 +10,7 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	"github.com/samber/lo"
 )
 
 func TestLibrary(t *testing.T) {
@@ -29,20 +29,23 @@ func output(cmd *exec.Cmd) string {
 
 var _ = Describe("Another module", Ordered, ContinueOnFailure, func() {
 	var dir string
-	BeforeAll(func(ctx SpecContext) {
-		dir = GinkgoT().TempDir()
-		root, version, _ := strings.Cut(output(exec.CommandContext(ctx, "go", "list", "-m", "-f", "{{.Dir}}\n{{.GoVersion}}")), "\n")
-		Expect(os.CopyFS(dir, os.DirFS("testdata/consumer"))).To(Succeed())
-		Expect(os.WriteFile(filepath.Join(dir, "go.mod"), fmt.Appendf(nil, "module example.com/consumer\ngo %s\n", version), 0o600)).To(Succeed())
-		Expect(os.WriteFile(filepath.Join(dir, "go.work"), fmt.Appendf(nil, "go %s\nuse .\nuse %q\n", version, root), 0o600)).To(Succeed())
-	})
 	goTool := func(ctx SpecContext, args ...string) string {
 		GinkgoHelper()
 		cmd := exec.CommandContext(ctx, "go", args...)
 		cmd.Dir = dir
-		cmd.Env = append(os.Environ(), "GOWORK="+filepath.Join(dir, "go.work"), "GOPROXY=off", "GOFLAGS=-buildvcs=false")
+		cmd.Env = append(os.Environ(), "GOWORK=off", "GOPROXY=off", "GOFLAGS=-buildvcs=false")
 		return output(cmd)
 	}
+	// The consumer starts from our requirements, so that it needs no module that building ours did not fetch.
+	BeforeAll(func(ctx SpecContext) {
+		dir = GinkgoT().TempDir()
+		module, root, _ := strings.Cut(output(exec.CommandContext(ctx, "go", "list", "-m", "-f", "{{.Path}}\n{{.Dir}}")), "\n")
+		Expect(os.CopyFS(dir, os.DirFS("testdata/consumer"))).To(Succeed())
+		for _, name := range []string{"go.mod", "go.sum"} {
+			Expect(os.WriteFile(filepath.Join(dir, name), lo.Must(os.ReadFile(filepath.Join(root, name))), 0o600)).To(Succeed())
+		}
+		goTool(ctx, "mod", "edit", "-module=example.com/consumer", "-require="+module+"@v0.0.0", "-replace="+module+"="+root)
+	})
 	// run gives the program no environment, so no AWS configuration and no kubeconfig.
 	run := func(ctx SpecContext, program string) string {
 		GinkgoHelper()
