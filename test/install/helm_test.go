@@ -75,6 +75,7 @@ func preflightSpecs() {
 			pods := podsOf(objects)
 			Expect(pods).To(HaveLen(10))
 			for name, spec := range lo.OmitByKeys(pods, []string{"cluster-orch-interrupt-listener"}) {
+				spec.PriorityClassName = "" // the chart's class is not there yet
 				Expect(box.Client.Create(ctx, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "strict", Name: name}, Spec: spec}, client.DryRunAll)).To(Succeed())
 			}
 			for _, o := range lo.Ternary(openshift == "true", objects, []*unstructured.Unstructured{}) {
