@@ -72,6 +72,9 @@ func (d Demand) Cut(length time.Duration) Demand {
 	return d
 }
 
+// End is when a step gives way to the next.
+func (d Demand) End(step int) time.Duration { return lo.NthOr(d.Steps, step+1, Step{At: d.Length}).At }
+
 // replicas returns each group's count at each step, rounded up as a HorizontalPodAutoscaler does.
 func (d Demand) replicas(groups []planner.Group) (counts [][]int, notes []string, err error) {
 	if len(groups)*len(d.Steps) > maxCounts {

@@ -72,8 +72,8 @@ type Replay struct {
 	Notes []string
 	// Floor is the floor's cost in each hour.
 	Floor []float64
-
-	counts [][]int
+	// Replicas has, for each step of the demand, a count for each of the Input's groups.
+	Replicas [][]int
 }
 
 // New matches the demand with the workloads, and finds the floor.
@@ -82,21 +82,17 @@ func New(setup Setup) (r *Replay, err error) {
 		return nil, errors.New("there is nothing to replay; give a Deployment or StatefulSet, and some demand")
 	}
 	r = &Replay{Setup: setup, Floor: make([]float64, (setup.Demand.Length+time.Hour-1)/time.Hour)}
-	if r.counts, r.Notes, err = setup.Demand.replicas(setup.Input.Groups); err != nil {
+	if r.Replicas, r.Notes, err = setup.Demand.replicas(setup.Input.Groups); err != nil {
 		return nil, err
 	}
-	rates, err := planner.Floors(setup.Input, r.counts)
+	rates, err := planner.Floors(setup.Input, r.Replicas)
 	for i, rate := range rates {
-		for from, to := r.Demand.Steps[i].At, r.end(i); from < to; {
+		for from, to := r.Demand.Steps[i].At, r.Demand.End(i); from < to; {
 			end := min(to, from.Truncate(time.Hour)+time.Hour)
 			r.Floor[from/time.Hour], from = r.Floor[from/time.Hour]+rate*(end-from).Hours(), end
 		}
 	}
 	return r, err
-}
-
-func (r *Replay) end(step int) time.Duration {
-	return lo.NthOr(r.Demand.Steps, step+1, Step{At: r.Demand.Length}).At
 }
 
 // Run replays the demand. progress, if not nil, is told of the virtual time that each step took.
@@ -124,15 +120,15 @@ func (r *Replay) Run(ctx context.Context, side Side, progress func(time.Duration
 	var last simulation.Report
 	var play func(step int)
 	play = func(step int) {
-		if step == len(r.counts) {
+		if step == len(r.Replicas) {
 			last, run.PendingAtEnd = s.Report, s.PendingPods()
 			return
 		}
 		for i, w := range workloads {
-			s.Scale(w, r.counts[step][i])
+			s.Scale(w, r.Replicas[step][i])
 		}
-		length := r.end(step) - r.Demand.Steps[step].At
-		s.After(r.Start.Add(r.end(step)).Sub(s.Now()), func() {
+		length := r.Demand.End(step) - r.Demand.Steps[step].At
+		s.After(r.Start.Add(r.Demand.End(step)).Sub(s.Now()), func() {
 			if play(step + 1); progress != nil {
 				progress(length)
 			}

@@ -12,6 +12,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -26,10 +27,10 @@ import (
 )
 
 type settings struct {
-	workload, pools, catalog, run, scenarios, dir, bin string
-	bootTime, podStartTime, quiet, limit               time.Duration
-	skipSettle, shrink, parallel                       bool
-	swings                                             int
+	workload, pools, catalog, run, scenarios, demand, dir, bin string
+	bootTime, podStartTime, quiet, limit, length               time.Duration
+	skipSettle, shrink, parallel                               bool
+	swings, sizeCap                                            int
 }
 
 // configuration is one contender.
@@ -66,6 +67,9 @@ func main() {
 	flag.BoolVar(&s.skipSettle, "skip-settle", false, "stop once all pods are bound")
 	flag.BoolVar(&s.shrink, "shrink", false, "then scale every second Deployment to a third, and settle again")
 	flag.IntVar(&s.swings, "swing", 0, "instead of settling, run this many cycles of five minutes shrunk and five at full size")
+	flag.StringVar(&s.demand, "demand", "", "instead of launching and settling, play this demand file in real time, and compare the bill with simulate's")
+	flag.DurationVar(&s.length, "for", 30*time.Minute, "how much of -demand to play")
+	flag.IntVar(&s.sizeCap, "size-cap", 0, "the most vCPUs of a node in every configuration, for a cluster of many nodes")
 	flag.BoolVar(&s.parallel, "parallel", false, "launch one run after another, then let all settle at once; in a scenario, run all at once")
 	flag.Parse()
 
@@ -95,6 +99,9 @@ func compare(s settings) error {
 	if s.swings < 0 || s.swings > 0 && (s.shrink || s.skipSettle) {
 		return errors.New("-swing takes a positive number of cycles, and goes with neither -shrink nor -skip-settle")
 	}
+	if s.demand != "" && (s.shrink || s.skipSettle || s.swings > 0 || s.sizeCap > 0 || s.pools == "" || slices.Contains(names, "takeover")) {
+		return errors.New("-demand needs a -pool, and goes with none of -shrink, -skip-settle, -swing, -size-cap and takeover")
+	}
 	var runs []*run
 	for pool := range strings.SplitSeq(s.pools, ",") {
 		w, err := loadWorkload(ctx, s, pool)
@@ -104,6 +111,9 @@ func compare(s settings) error {
 		for _, name := range names {
 			runs = append(runs, &run{settings: s, configuration: configurations[name], workload: w, name: filepath.Join(w.name(), name)})
 		}
+	}
+	if s.demand != "" {
+		return compareWithSimulation(ctx, runs)
 	}
 	batches := lo.Chunk(runs, 1)
 	if s.parallel {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"regexp"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -26,7 +25,7 @@ type launch struct {
 	sandbox.Progress
 	planned                  float64
 	workloadsBound, allBound time.Duration
-	memory                   int64
+	usage
 }
 
 // rest is the cluster after consolidation.
@@ -35,23 +34,13 @@ type rest struct {
 	evictions int // over the whole run
 	took      time.Duration
 	moving    bool
-	memory    int64
-	moves     []string // over the whole run
-}
-
-var movesMetric = regexp.MustCompile(`(?m)^cluster_orch_moves_total\{outcome="([^"]*)",reason="([^"]*)"\} (\S+)$`)
-
-// moveCounts picks our moves' outcomes out of an autoscaler's metrics.
-func moveCounts(metrics string) []string {
-	return lo.FilterMap(movesMetric.FindAllStringSubmatch(metrics, -1), func(m []string, _ int) (string, bool) {
-		return fmt.Sprintf("%s %s %s", m[3], m[2], m[1]), m[3] != "0"
-	})
+	usage
 }
 
 func report(out io.Writer, runs []*run) error {
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "\nAt launch")
-	fmt.Fprintln(table, "CONFIGURATION\t$/HOUR\tFLOOR\tOVER FLOOR\tPLANNED\tNODES\tWORKLOADS BOUND\tALL BOUND\tPEAK MEMORY")
+	fmt.Fprintln(table, "CONFIGURATION\t$/HOUR\tFLOOR\tOVER FLOOR\tPLANNED\tNODES\tWORKLOADS BOUND\tALL BOUND")
 	for _, r := range runs {
 		l := r.launched
 		if l == nil {
@@ -60,12 +49,13 @@ func report(out io.Writer, runs []*run) error {
 		planned := lo.Ternary(l.planned > 0, fmt.Sprintf("%.2f", l.planned), "-")
 		allBound := lo.Ternary(l.AllBound(), fmt.Sprintf("%.1fs", l.allBound.Seconds()),
 			fmt.Sprintf("no: %d DaemonSet pods wait", l.Daemons.Wanted-l.Daemons.Bound))
-		fmt.Fprintf(table, "%s\t%s\t%s\t%d\t%.1fs\t%s\t%d MiB\n",
-			r.name, cost(l.HourlyCost, r.workload.floor), planned, l.Nodes, l.workloadsBound.Seconds(), allBound, l.memory>>20)
+		fmt.Fprintf(table, "%s\t%s\t%s\t%d\t%.1fs\t%s\n",
+			r.name, cost(l.HourlyCost, r.workload.floor), planned, l.Nodes, l.workloadsBound.Seconds(), allBound)
 	}
 	reportRest(table, "Settled", runs, func(r *run) (*rest, float64) { return r.settled, r.workload.floor })
 	reportRest(table, "Shrunk and settled", runs, func(r *run) (*rest, float64) { return r.shrunk, r.workload.shrunkFloor })
 	reportSwings(table, runs)
+	reportUsage(table, runs)
 	return table.Flush()
 }
 
@@ -78,12 +68,12 @@ func reportRest(table io.Writer, title string, runs []*run, phase func(*run) (p 
 		return
 	}
 	fmt.Fprintf(table, "\n%s\n", title)
-	fmt.Fprintln(table, "CONFIGURATION\t$/HOUR\tFLOOR\tOVER FLOOR\tNODES\tEVICTIONS SO FAR\tUNBOUND PODS\tLAST CHANGE\tPEAK MEMORY\tMOVES SO FAR")
+	fmt.Fprintln(table, "CONFIGURATION\t$/HOUR\tFLOOR\tOVER FLOOR\tNODES\tEVICTIONS SO FAR\tUNBOUND PODS\tLAST CHANGE\tMOVES SO FAR")
 	for _, r := range runs {
 		p, floor := phase(r)
 		unbound := p.Workloads.Wanted - p.Workloads.Bound + p.Daemons.Wanted - p.Daemons.Bound
-		fmt.Fprintf(table, "%s\t%s\t%d\t%d\t%d\t%s%s\t%d MiB\t%s\n", r.name, cost(p.HourlyCost, floor), p.Nodes, p.evictions, unbound,
-			p.took.Round(time.Second), lo.Ternary(p.moving, ", still moving", ""), p.memory>>20, cmp.Or(strings.Join(p.moves, ", "), "-"))
+		fmt.Fprintf(table, "%s\t%s\t%d\t%d\t%d\t%s%s\t%s\n", r.name, cost(p.HourlyCost, floor), p.Nodes, p.evictions, unbound,
+			p.took.Round(time.Second), lo.Ternary(p.moving, ", still moving", ""), cmp.Or(strings.Join(p.moves, ", "), "-"))
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	awsv1 "github.com/aws/karpenter-provider-aws/pkg/apis/v1"
+	"github.com/samber/lo"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -145,7 +146,7 @@ func (r *run) launch(ctx context.Context) (*launch, error) {
 		return nil, err
 	}
 	r.logProgress(p, 0)
-	l := &launch{Progress: p, workloadsBound: workloadsBound.Sub(start), allBound: p.At.Sub(start), memory: r.sandbox.PeakMemory()}
+	l := &launch{Progress: p, workloadsBound: workloadsBound.Sub(start), allBound: p.At.Sub(start), usage: r.usage(ctx)}
 	l.planned, err = r.plannedCost(ctx)
 	return l, err
 }
@@ -156,8 +157,8 @@ func (r *run) preparePools(ctx context.Context) error {
 		return err
 	}
 	if r.workload.pool == "" {
-		if r.tuned {
-			return errors.New("tuning needs the NodePools in a file of their own, given by -pool")
+		if r.tuned || r.sizeCap > 0 {
+			return errors.New("tuning or -size-cap needs the NodePools in a file of their own, given by -pool")
 		}
 		return nil
 	}
@@ -170,10 +171,9 @@ func (r *run) preparePools(ctx context.Context) error {
 	}
 	for _, pool := range pools.Items {
 		patch, spec := client.MergeFrom(pool.DeepCopy()), &pool.Spec.Template.Spec
-		capacityTypes := scheduling.NewNodeSelectorRequirementsWithMinValues(spec.Requirements...).Get(karpv1.CapacityTypeLabelKey)
-		if r.tuned && !capacityTypes.Has(karpv1.CapacityTypeSpot) {
+		if most := r.mostCPUs(&pool); most > 0 {
 			spec.Requirements = append(spec.Requirements, karpv1.NodeSelectorRequirementWithMinValues{
-				Key: awsv1.LabelInstanceCPU, Operator: corev1.NodeSelectorOpLt, Values: []string{"17"},
+				Key: awsv1.LabelInstanceCPU, Operator: corev1.NodeSelectorOpLt, Values: []string{strconv.Itoa(most + 1)},
 			})
 			if err := r.sandbox.Client.Patch(ctx, &pool, patch); err != nil {
 				return err
@@ -184,6 +184,12 @@ func (r *run) preparePools(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// mostCPUs is zero if a NodePool's nodes may have any size.
+func (r *run) mostCPUs(pool *karpv1.NodePool) int {
+	capacityTypes := scheduling.NewNodeSelectorRequirementsWithMinValues(pool.Spec.Template.Spec.Requirements...).Get(karpv1.CapacityTypeLabelKey)
+	return cmp.Or(r.sizeCap, lo.Ternary(r.tuned && !capacityTypes.Has(karpv1.CapacityTypeSpot), 16, 0))
 }
 
 func (r *run) awaitPool(ctx context.Context, name string) error {
@@ -233,14 +239,7 @@ func (r *run) settle(ctx context.Context) (*rest, error) {
 		return nil, err
 	}
 	r.logProgress(p, 0)
-	metrics, err := r.sandbox.Metrics(ctx)
-	if err != nil {
-		log.Printf("%s: reading metrics: %v", r.name, err)
-	}
-	return &rest{
-		Progress: p, evictions: last.evictions, took: max(0, changed.Sub(start)),
-		moving: time.Since(changed) < r.quiet, memory: max(r.launched.memory, r.sandbox.PeakMemory()), moves: moveCounts(metrics),
-	}, nil
+	return &rest{Progress: p, evictions: last.evictions, took: max(0, changed.Sub(start)), moving: time.Since(changed) < r.quiet, usage: r.usage(ctx)}, nil
 }
 
 func (r *run) logProgress(p sandbox.Progress, every time.Duration) {

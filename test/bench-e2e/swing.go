@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"log"
 	"strings"
 	"time"
 
@@ -44,14 +43,10 @@ func (r *run) swing(ctx context.Context) (*swinging, error) {
 		}
 	}
 	after, took := r.sandbox.Bill(), time.Since(start)
-	metrics, err := r.sandbox.Metrics(ctx)
-	if err != nil {
-		log.Printf("%s: reading metrics: %v", r.name, err)
-	}
 	return &swinging{
 		evictions: r.sandbox.Evictions() - evictions, launches: len(after.Instances) - len(before.Instances),
 		averageCost: (after.TotalCost - before.TotalCost) / took.Hours(),
-		unbound:     p.Workloads.Wanted - p.Workloads.Bound + p.Daemons.Wanted - p.Daemons.Bound, moves: moveCounts(metrics),
+		unbound:     p.Workloads.Wanted - p.Workloads.Bound + p.Daemons.Wanted - p.Daemons.Bound, moves: r.usage(ctx).moves,
 	}, nil
 }
 

@@ -23,6 +23,7 @@ type workload struct {
 	// shrunk holds the Deployments that the second phase scales, with their new replicas, and full with their own.
 	shrunk, full       map[types.NamespacedName]int
 	floor, shrunkFloor float64
+	input              planner.Input
 }
 
 func (s settings) loadCatalog() (*catalog.Catalog, error) {
@@ -45,21 +46,25 @@ func loadWorkload(ctx context.Context, s settings, pool string) (*workload, erro
 	if w.floor, err = floor(in); err != nil {
 		return nil, err
 	}
-	in.Groups = slices.Clone(in.Groups)
+	w.input, in.Groups = in, slices.Clone(in.Groups)
 	deployments := 0
 	for i, group := range in.Groups {
-		namespace, name, ok := strings.Cut(group.Workload, "/Deployment/")
+		key, ok := deploymentOf(group)
 		if !ok {
 			continue
 		}
 		if deployments++; deployments%2 == 1 {
 			in.Groups[i].Count = (group.Count + 2) / 3
-			key := types.NamespacedName{Namespace: namespace, Name: name}
 			w.full[key], w.shrunk[key] = group.Count, in.Groups[i].Count
 		}
 	}
 	w.shrunkFloor, err = floor(in)
 	return w, err
+}
+
+func deploymentOf(g planner.Group) (types.NamespacedName, bool) {
+	namespace, name, ok := strings.Cut(g.Workload, "/Deployment/")
+	return types.NamespacedName{Namespace: namespace, Name: name}, ok
 }
 
 func (w *workload) name() string {
