@@ -98,7 +98,7 @@ func (v *view) giveBack(changes *Changes) {
 		switch {
 		case v.Settings.Evictor == nil || v.Settings.Disabled || v.Settings.DryRun || np == nil || np.Spec.Disruption.ConsolidateAfter.Duration == nil:
 			why = "the pod evictor or its NodePool's consolidation has been switched off"
-		case len(m.movable()) > 0:
+		case len(m.movable) > 0:
 			why = "a new pod has started on it"
 		case v.Now.Sub(since) > *np.Spec.Disruption.ConsolidateAfter.Duration+removalWait:
 			why = "it was emptied, but Karpenter did not remove it"

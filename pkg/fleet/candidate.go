@@ -68,7 +68,7 @@ func (v *view) unavailable(m *member) Stay {
 
 // obstacle returns what keeps a node from being emptied for a reason, if the reason applies at all.
 func (v *view) obstacle(m *member, np *karpv1.NodePool, reason Reason) (why Stay, applies bool) {
-	empty := len(m.movable())+len(m.promised) == 0
+	empty := len(m.movable)+len(m.promised) == 0
 	if !v.applies(m, np, reason, empty) {
 		return Stay{}, false
 	}
@@ -92,7 +92,7 @@ func (v *view) obstacle(m *member, np *karpv1.NodePool, reason Reason) (why Stay
 	if why, ok := v.protected(m, reason); ok {
 		return why, true
 	}
-	for _, pod := range lo.Ternary(m.overrides(reason), nil, m.movable()) {
+	for _, pod := range lo.Ternary(m.overrides(reason), nil, m.movable) {
 		if why, ok := v.blocked(pod); ok {
 			return why, true
 		}
@@ -180,7 +180,7 @@ func (v *view) hourlyCost(m *member) (now, low float64, ok bool) {
 // an ordinary pod, and from 0 to 10 by priority and deletion cost.
 func (m *member) weight() float64 {
 	ctx := logr.NewContext(context.Background(), logr.Discard())
-	return lo.SumBy(m.movable(), func(pod *corev1.Pod) float64 { return max(disruptionutils.EvictionCost(ctx, pod), 0) })
+	return lo.SumBy(m.movable, func(pod *corev1.Pod) float64 { return max(disruptionutils.EvictionCost(ctx, pod), 0) })
 }
 
 func (v *view) source(m *member, node int) (planner.Source, bool) {
@@ -192,7 +192,7 @@ func (v *view) source(m *member, node int) (planner.Source, bool) {
 	if life := lo.FromPtr(m.claim.Spec.ExpireAfter.Duration); life > 0 {
 		horizon = min(horizon, m.claim.CreationTimestamp.Add(life).Sub(v.Now))
 	}
-	return planner.Source{Node: node, HourlyCost: low, Disruption: v.Settings.EvictionCost * m.weight(), Horizon: max(horizon, time.Minute)}, ok
+	return planner.Source{Node: node, HourlyCost: low, Disruption: v.Settings.EvictionCost * m.weight(), Horizon: max(horizon, time.Minute), Packing: v.packing(m)}, ok
 }
 
 // balanced returns the test of consolidationPolicy Balanced: a move's share of the

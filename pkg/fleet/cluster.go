@@ -59,6 +59,8 @@ type Cluster struct {
 	Shortages     shortage.State
 	Interruptions cost.Interruptions
 	Advice        cost.Advice
+	// Churn is as the last search for moves found it. See [ChurnMeter].
+	Churn Churn
 	// Discovered adds to the commitments that the Settings declare.
 	Discovered Discovered
 
@@ -83,6 +85,8 @@ type member struct {
 	claim *karpv1.NodeClaim
 	node  *corev1.Node
 	pods  []*corev1.Pod // bound and not finished
+	// movable holds those of them that need another place if the node goes.
+	movable []*corev1.Pod
 	// promised holds the pending and leaving pods that the claim was bought for.
 	promised []*corev1.Pod
 
@@ -157,6 +161,7 @@ func newView(c *Cluster) *view {
 	}
 	for _, m := range v.members {
 		slices.SortFunc(m.pods, comparePods)
+		m.movable = slices.Clip(lo.Filter(m.pods, func(pod *corev1.Pod, _ int) bool { return needsPlace(pod) }))
 	}
 	slices.SortFunc(v.members, func(a, b *member) int {
 		if a.initialized() != b.initialized() {

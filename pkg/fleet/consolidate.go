@@ -85,7 +85,7 @@ type search struct {
 // [Tend] carries them out. The context only bounds the time that Karpenter's scheduler may take.
 func Consolidate(ctx context.Context, c *Cluster) (Consolidation, error) {
 	s := &search{view: newView(c), started: map[string]int{}, heldUp: map[*member]Stay{}}
-	s.Stays = map[string]Stay{}
+	s.Stays, s.Recall = map[string]Stay{}, c.LastSearch
 	if err := s.seatPending(); err != nil {
 		return Consolidation{}, err
 	}
@@ -201,6 +201,7 @@ func (s *search) removeEmpty(due map[string][]planner.Source) {
 func (s *search) rearrange(ctx context.Context, due map[Reason]map[string][]planner.Source) error {
 	var rounds []planner.Round
 	var reasons []Reason
+	resting := s.resting()
 	for _, reason := range choices[1:] {
 		for _, pool := range slices.Sorted(maps.Keys(due[reason])) {
 			round := planner.Round{Budget: pool, Sources: due[reason][pool], Forced: reason.forced(), ToSpot: reason.toSpot()}
@@ -218,6 +219,8 @@ func (s *search) rearrange(ctx context.Context, due map[Reason]map[string][]plan
 			switch {
 			case round.Slots <= 0:
 				s.stay(round.Sources, budgetTaken(pool, reason))
+			case reason == Underutilized && resting:
+				s.stay(round.Sources, Stay{Reason: Recent, Message: "demand keeps changing, so savings are looked for every few minutes"})
 			case reason == Underutilized && s.settling(pool, round.Sources):
 				s.stay(round.Sources, Stay{Reason: Recent, Message: "other nodes of its NodePool are about to pass consolidateAfter"})
 			default:
@@ -263,7 +266,7 @@ func (s *search) settling(pool string, due []planner.Source) bool {
 // replaceUnmodelled has Karpenter's scheduler place the pods of a node that must go. It reports whether all fit.
 func (s *search) replaceUnmodelled(ctx context.Context, reason Reason, node int) bool {
 	in := s.in
-	in.Groups, in.Nodes = s.groups(s.members[node].movable()), slices.Clone(in.Nodes)
+	in.Groups, in.Nodes = s.groups(s.members[node].movable), slices.Clone(in.Nodes)
 	in.Nodes[node].Pods, in.Nodes[node].Capacity, in.Nodes[node].Closed = nil, corev1.ResourceList{}, true
 	plan, err := upstream.Complete(ctx, in)
 	if err != nil || len(plan.Unplaced) > 0 {

@@ -61,12 +61,12 @@ func Evacuate(ctx context.Context, c *Cluster) (Evacuation, error) {
 		}
 		e.beginDraining(m)
 		maps.DeleteFunc(m.targets, func(_ *corev1.Pod, target *member) bool { return target.initialized() && !target.ready() })
-		homeless = append(homeless, lo.Filter(m.movable(), func(pod *corev1.Pod, _ int) bool { return hasOwner(pod) && m.targets[pod] == nil })...)
+		homeless = append(homeless, lo.Filter(m.movable, func(pod *corev1.Pod, _ int) bool { return hasOwner(pod) && m.targets[pod] == nil })...)
 	}
 	routes, err := v.rehouse(ctx, &e.Changes, homeless)
 	for _, m := range mv.sources {
 		m.saveTargets()
-		for _, pod := range m.movable() {
+		for _, pod := range m.movable {
 			if routes[pod] != "" {
 				m.record.route(routes[pod], pod)
 			}
@@ -180,7 +180,7 @@ func gracePeriod(pod *corev1.Pod) time.Duration {
 // urgent reports whether a doomed node has a pod that could leave now. Other moves then wait.
 func (t *tender) urgent() bool {
 	return slices.ContainsFunc(t.moveOf(evacuation).sources, func(m *member) bool {
-		return slices.ContainsFunc(m.movable(), func(pod *corev1.Pod) bool {
+		return slices.ContainsFunc(m.movable, func(pod *corev1.Pod) bool {
 			_, blocked := t.blocked(pod)
 			return !blocked && t.due(m, pod)
 		})
@@ -200,7 +200,7 @@ func (t *tender) releaseSpares(mv *move) {
 	for _, n := range slices.Sorted(maps.Keys(mv.replacements)) {
 		m := mv.replacements[n]
 		age := t.Now.Sub(m.claim.CreationTimestamp.Time)
-		if len(mv.sources) == 0 && !lingering || !m.awaited && age > lo.Ternary(lingering && len(m.movable()) == 0, maintenanceLead, 0)+2*WarningTime {
+		if len(mv.sources) == 0 && !lingering || !m.awaited && age > lo.Ternary(lingering && len(m.movable) == 0, maintenanceLead, 0)+2*WarningTime {
 			t.annotate(m.claim, v1alpha1.Replaces, "")
 		}
 	}

@@ -73,7 +73,7 @@ func (m *member) usage() (cpu, memory float64) {
 
 // isSparse reports whether a node is the pod evictor's to look at. One that is drifted is going anyway.
 func (v *view) isSparse(m *member) bool {
-	if m.claim == nil || m.record != nil || !m.ready() || m.drifted() || len(m.movable()) == 0 || v.nodePools[m.pool()] == nil || !v.Settings.EvictsIn(v.nodePools[m.pool()]) {
+	if m.claim == nil || m.record != nil || !m.ready() || m.drifted() || len(m.movable) == 0 || v.nodePools[m.pool()] == nil || !v.Settings.EvictsIn(v.nodePools[m.pool()]) {
 		return false
 	}
 	cpu, memory := m.usage()
@@ -90,7 +90,7 @@ func (v *view) spared(m *member, strays map[types.UID]time.Time) Stay {
 	if why := cmp.Or(v.unavailable(m), obstacle); why.Reason != "" {
 		return why
 	}
-	for _, pod := range m.movable() {
+	for _, pod := range m.movable {
 		because := func(reason, what string) Stay {
 			return Stay{Reason: reason, Message: "pod " + pod.Namespace + "/" + pod.Name + " " + what}
 		}
@@ -107,8 +107,8 @@ func (v *view) spared(m *member, strays map[types.UID]time.Time) Stay {
 			return because(GaveUp, "is of a workload whose last evicted pod found no place; it is left until "+strays[ownerOf(pod)].Format(time.RFC3339))
 		}
 	}
-	if len(m.movable()) > e.MaxEvictions {
-		return Stay{Reason: EvictionLimit, Message: fmt.Sprintf("it has %d pods to move, and maxEvictions is %d", len(m.movable()), e.MaxEvictions)}
+	if len(m.movable) > e.MaxEvictions {
+		return Stay{Reason: EvictionLimit, Message: fmt.Sprintf("it has %d pods to move, and maxEvictions is %d", len(m.movable), e.MaxEvictions)}
 	}
 	if v.budget(m.pool(), Empty).allowed == 0 {
 		return Stay{Reason: planner.NoSlot, Message: "a disruption budget of NodePool " + m.pool() + " would keep it even when empty"}
@@ -126,7 +126,7 @@ func (s *search) evictSparse() error {
 	due, strays := map[string][]planner.Source{}, s.strays()
 	for node, m := range members {
 		// An empty node is about to be removed, and must not be given a reason to stay.
-		in.Nodes[node].Closed = in.Nodes[node].Closed || !m.ready() || m.hasPromise() || (m.claim != nil && (m.drifted() || m.notice.Kind != "" || len(m.movable()) == 0))
+		in.Nodes[node].Closed = in.Nodes[node].Closed || !m.ready() || m.hasPromise() || (m.claim != nil && (m.drifted() || m.notice.Kind != "" || len(m.movable) == 0))
 		if !s.isSparse(m) {
 			continue
 		}
@@ -155,13 +155,13 @@ func (s *search) evictSparse() error {
 			switch m := members[node]; {
 			case slots <= 0:
 				s.Stays[m.claim.Name] = budgetTaken(pool, PodEviction)
-			case len(m.movable()) > left:
+			case len(m.movable) > left:
 				s.Stays[m.claim.Name] = Stay{Reason: EvictionLimit, Message: "it waits for a later run"}
 			default:
-				slots, left = slots-1, left-len(m.movable())
+				slots, left = slots-1, left-len(m.movable)
 				cpu, memory := m.usage()
 				s.say(m, "EvictPodsFromCandidateNode", lo.Ternary(s.Settings.DryRun, "Dry run. ", "")+fmt.Sprintf(
-					"Node %s has %.0f%% of its CPU and %.0f%% of its memory requested, and its %d pod(s) fit on other nodes", m.name(), 100*cpu, 100*memory, len(m.movable())))
+					"Node %s has %.0f%% of its CPU and %.0f%% of its memory requested, and its %d pod(s) fit on other nodes", m.name(), 100*cpu, 100*memory, len(m.movable)))
 				return true
 			}
 			return false

@@ -47,7 +47,7 @@ func (v *view) input(pods []*corev1.Pod) (in planner.Input, members []*member) {
 func (v *view) inputAsIs(pods []*corev1.Pod) (in planner.Input, members []*member) {
 	in = planner.Input{
 		Groups: v.groups(pods), Daemons: v.Daemons, Namespaces: v.Namespaces, Premiums: v.riskPremiums(), Diversity: v.Settings.Diversity,
-		IgnorePreferences: v.IgnorePreferences, RelaxMinValues: v.RelaxMinValues, Commitments: v.commitments(),
+		IgnorePreferences: v.IgnorePreferences, RelaxMinValues: v.RelaxMinValues, Commitments: v.commitments(), Churning: v.Churn.Packing > 0,
 	}
 	for _, pool := range v.Pools {
 		pool.NodePool = v.Settings.effective(pool.NodePool)

@@ -97,7 +97,7 @@ func (s *search) keepShortfalls() {
 			continue
 		}
 		staying := lo.Filter(witnesses, func(m *member, _ int) bool {
-			return !m.deleted() && m.record == nil && !lo.HasKey(going, m.name()) && (!m.initialized() || len(m.movable()) > 0)
+			return !m.deleted() && m.record == nil && !lo.HasKey(going, m.name()) && (!m.initialized() || len(m.movable) > 0)
 		})
 		if len(staying) == 0 {
 			continue

@@ -8,6 +8,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	podutils "sigs.k8s.io/karpenter/pkg/utils/pod"
 )
 
 // podBudget is a PodDisruptionBudget, with what a decision has spent of it.
@@ -73,7 +74,7 @@ func (v *view) spendWithoutSurge(pod *corev1.Pod) bool {
 
 // riders holds the pods that stop with the node instead of being evicted.
 func (m *member) riders() []*corev1.Pod {
-	return lo.Reject(m.movable(), func(pod *corev1.Pod, _ int) bool { return AwaitsEviction(pod) })
+	return lo.Filter(m.movable, func(pod *corev1.Pod, _ int) bool { return podutils.ToleratesDisruptedNoScheduleTaint(pod) })
 }
 
 // blockedRiders says which PodDisruptionBudget would be broken if a node's riders all stopped now. No API guards that.

@@ -9,8 +9,13 @@ import (
 	"github.com/cluster-orch/cluster-orch/pkg/planner"
 )
 
-// longestRecall bounds how long a change that the question leaves out, such as the fading of a risk, goes unseen.
-const longestRecall = 5 * time.Minute
+const (
+	// longestRecall bounds how long a change that the question leaves out, such as the fading of a risk, goes unseen.
+	longestRecall = 5 * time.Minute
+	// Where demand churns, a search that found no saving is followed by a rest, which goes on
+	// up to longestRest while nodes are still settling. A fall in demand by sharpFall ends it.
+	rest, longestRest, sharpFall = 3 * time.Minute, 8 * time.Minute, 0.1
+)
 
 // Recall spares a search the planner's work when it has just answered the same question with no move.
 // The zero value remembers nothing.
@@ -18,6 +23,21 @@ type Recall struct {
 	question uint64
 	until    time.Time
 	stays    map[int]planner.Stay
+	// weighed is when savings were last looked for, and level the demand then.
+	weighed time.Time
+	level   float64
+}
+
+// resting reports whether to put off the search for savings. Under churn the question is never
+// the same twice, and what a few minutes' wait costs is small beside what a move does.
+func (s *search) resting() bool {
+	since := s.Now.Sub(s.LastSearch.weighed)
+	if s.Churn.Packing == 0 || s.Churn.level < (1-sharpFall)*s.LastSearch.level || since >= longestRest {
+		return false
+	}
+	return since < rest || lo.SomeBy(s.members, func(m *member) bool {
+		return m.claim != nil && (s.Stays[m.claim.Name].Reason == Recent || !m.initialized())
+	})
 }
 
 var questionSeed = maphash.MakeSeed()
@@ -25,7 +45,7 @@ var questionSeed = maphash.MakeSeed()
 // ask is planner.Rearrange, or its last answer.
 func (s *search) ask(rounds []planner.Round, rules planner.MoveRules) ([]planner.Move, map[int]planner.Stay, error) {
 	question := s.question(rounds)
-	if s.Recall = s.LastSearch; question == s.Recall.question && s.Now.Before(s.Recall.until) {
+	if question == s.Recall.question && s.Now.Before(s.Recall.until) {
 		return nil, s.Recall.stays, nil
 	}
 	moves, stays, err := planner.Rearrange(s.in, rounds, rules)
@@ -35,7 +55,10 @@ func (s *search) ask(rounds []planner.Round, rules planner.MoveRules) ([]planner
 		for _, source := range lo.FlatMap(rounds, func(r planner.Round, _ int) []planner.Source { return r.Sources }) {
 			life = min(life, source.Horizon/foresight/2)
 		}
-		s.Recall = Recall{question, s.Now.Add(life), stays}
+		s.Recall = Recall{question, s.Now.Add(life), stays, s.LastSearch.weighed, s.LastSearch.level}
+		if lo.SomeBy(rounds, func(r planner.Round) bool { return !r.Forced && !r.ToSpot }) {
+			s.Recall.weighed, s.Recall.level = s.Now, s.Churn.level
+		}
 	}
 	return moves, stays, err
 }
@@ -49,7 +72,7 @@ func (s *search) question(rounds []planner.Round) uint64 {
 	}
 	flag := func(flags ...bool) { lo.ForEach(flags, func(f bool, _ int) { maphash.WriteComparable(&h, f) }) }
 	number(s.Settings.MinSaving, s.Settings.MinSpotSaving, s.Settings.RiskWeight, float64(len(s.in.Daemons)))
-	flag(s.Settings.SpotToSpot)
+	flag(s.Settings.SpotToSpot, s.in.Churning)
 	maphash.WriteComparable(&h, s.in.Diversity)
 	for _, r := range rounds {
 		number(float64(r.Slots))

@@ -108,7 +108,7 @@ func (v *view) moveOf(id string) *move {
 
 // targets returns where each pod that is still on a source is to go.
 func (v *view) targets(source *member) map[*corev1.Pod]*member {
-	byKey, targets := lo.KeyBy(source.movable(), podKey), map[*corev1.Pod]*member{}
+	byKey, targets := lo.KeyBy(source.movable, podKey), map[*corev1.Pod]*member{}
 	for name, keys := range source.record.Routes {
 		target := cmp.Or(v.byNode[name], v.byClaim[name])
 		if number, ok := strings.CutPrefix(name, "#"); ok {
@@ -130,7 +130,7 @@ func (m *member) saveTargets() {
 		return
 	}
 	m.record.Routes = nil
-	for _, pod := range m.movable() {
+	for _, pod := range m.movable {
 		if target := m.targets[pod]; target != nil {
 			m.record.route(m.move.nameOf(target), pod)
 		}
@@ -143,11 +143,6 @@ func (mv *move) nameOf(target *member) string {
 		return replacementName(n)
 	}
 	return target.name()
-}
-
-// movable holds the pods that need another place if the node goes.
-func (m *member) movable() []*corev1.Pod {
-	return lo.Filter(m.pods, func(pod *corev1.Pod, _ int) bool { return needsPlace(pod) })
 }
 
 func needsPlace(pod *corev1.Pod) bool {

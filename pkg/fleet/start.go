@@ -38,7 +38,7 @@ func (s *search) start(reason Reason, planned planner.Move) {
 	for _, m := range sources {
 		delete(s.Stays, m.claim.Name)
 		price, _, _ := s.hourlyCost(m)
-		move.Sources, move.Pods, move.Before = append(move.Sources, m.name()), move.Pods+len(m.movable()), move.Before+price
+		move.Sources, move.Pods, move.Before = append(move.Sources, m.name()), move.Pods+len(m.movable), move.Before+price
 	}
 	slots, _ := s.slots(move.NodePool, reason)
 	s.Moves, s.started[move.NodePool] = append(s.Moves, move), s.started[move.NodePool]+len(sources)
@@ -49,7 +49,7 @@ func (s *search) start(reason Reason, planned planner.Move) {
 			continue
 		}
 		r := record{ID: move.ID, Reason: reason, Started: s.Now.UTC(), Turn: turn, Replacements: len(planned.Claims)}
-		for _, pod := range m.movable() {
+		for _, pod := range m.movable {
 			r.route(routes[pod], pod)
 		}
 		s.annotate(m.claim, v1alpha1.Move, r.String())

@@ -141,7 +141,7 @@ func (t *tender) review(mv *move, landed bool) {
 			t.abandon(m, closure.Message, false)
 		case !begun && t.budget(m.pool(), r.Reason).allowed == 0:
 			t.abandon(m, "the NodePool's disruption budget has closed", false)
-		case r.Reason == Empty && len(m.movable()) > 0, slices.ContainsFunc(m.movable(), func(pod *corev1.Pod) bool {
+		case r.Reason == Empty && len(m.movable) > 0, slices.ContainsFunc(m.movable, func(pod *corev1.Pod) bool {
 			return !r.Evicting.IsZero() && !pod.CreationTimestamp.Time.Before(r.Evicting.Truncate(time.Second)) && !m.routed(pod)
 		}):
 			t.abandon(m, "a new pod has started on it", false)
@@ -238,11 +238,11 @@ func (t *tender) write(mv *move) {
 		return
 	}
 	for _, n := range slices.Sorted(maps.Keys(mv.replacements)) {
-		if m := mv.replacements[n]; !m.initialized() && !m.hasPromise() && !m.awaited && len(m.movable()) == 0 && !m.pinned() {
+		if m := mv.replacements[n]; !m.initialized() && !m.hasPromise() && !m.awaited && len(m.movable) == 0 && !m.pinned() {
 			t.Delete = append(t.Delete, m.claim)
 		} else {
 			t.annotate(m.claim, v1alpha1.Replaces, "")
-			if len(m.movable()) == 0 && m.claim.Status.LastPodEventTime.IsZero() {
+			if len(m.movable) == 0 && m.claim.Status.LastPodEventTime.IsZero() {
 				t.annotate(m.claim, v1alpha1.Unused, "true") // the next search removes it, within the budget for empty nodes
 			}
 		}
@@ -265,7 +265,7 @@ func (t *tender) tidy() {
 		if hasTaint(m.node, v1alpha1.DrainingTaint) { // left by coexist mode
 			*t.edit(m.node) = *Unmarked(t.edit(m.node))
 		}
-		if len(m.movable()) > 0 {
+		if len(m.movable) > 0 {
 			t.annotate(m.claim, v1alpha1.Unused, "")
 		}
 		// Karpenter copies a claim's annotations to its node.

@@ -62,7 +62,7 @@ func (t *tender) strayed(m *member) []types.UID {
 // PodDisruptionBudgets allow. Such a pod is passed over for a while, or it would hold up all others.
 func (t *tender) closeWave(m *member) {
 	r := m.record
-	stayed := lo.Intersect(r.Wave.Pods, lo.Map(m.movable(), func(pod *corev1.Pod, _ int) string { return podKey(pod) }))
+	stayed := lo.Intersect(r.Wave.Pods, lo.Map(m.movable, func(pod *corev1.Pod, _ int) string { return podKey(pod) }))
 	r.Refused = lo.OmitBy(r.Refused, func(_ string, until time.Time) bool { return t.Now.After(until) && !m.doomed })
 	for _, key := range stayed {
 		r.Refused[key] = t.Now.Add(lo.Ternary(m.doomed, hurriedLanding, refusalWait)).UTC()
@@ -85,7 +85,7 @@ func (t *tender) due(m *member, pod *corev1.Pod) bool {
 // nextWave checks every move against the cluster as it now is, and evicts the next pods: if urgent, only those of doomed nodes.
 func (t *tender) nextWave(urgent bool) error {
 	if !urgent && !slices.ContainsFunc(t.moves, func(mv *move) bool {
-		return mv.id != evacuation && mv.ready() && slices.ContainsFunc(mv.sources, func(m *member) bool { return m.draining() && slices.ContainsFunc(m.movable(), AwaitsEviction) })
+		return mv.id != evacuation && mv.ready() && slices.ContainsFunc(mv.sources, func(m *member) bool { return m.draining() && slices.ContainsFunc(m.movable, AwaitsEviction) })
 	}) {
 		return nil
 	}

@@ -1,6 +1,7 @@
 package planner
 
 import (
+	"math"
 	"slices"
 
 	"github.com/samber/lo"
@@ -12,6 +13,9 @@ import (
 
 // smallBatch is the millicores of the largest ordinary node.
 const smallBatch = 192_000
+
+// lumpiness is what each doubling of a large node's size adds to its price where demand churns.
+const lumpiness = 0.1
 
 // bought is a new node.
 type bought struct {
@@ -66,7 +70,7 @@ func (a *attempt) buy(work int) {
 	}
 }
 
-// offers prices the offerings for the packing. The small additions only break
+// offers prices the offerings for the packing. The additions break
 // ties: for fewer nodes, but against one that would be a large part of the cluster.
 // There is one for each site; those of nodes are filled in as they are used as holes.
 func (m *model) offers() []pack.Offer {
@@ -77,7 +81,7 @@ func (m *model) offers() []pack.Offer {
 	for _, n := range m.in.Nodes {
 		cpu += n.Allocatable.Cpu().MilliValue()
 	}
-	large := max(cpu/4, 32_000)
+	large := max(cpu/lo.Ternary[int64](m.in.Churning, 8, 4), 32_000)
 	offers := make([]pack.Offer, m.siteCount())
 	for i := range m.offerings {
 		o := &m.offerings[i]
@@ -86,8 +90,8 @@ func (m *model) offers() []pack.Offer {
 		if m.limited && m.poolOf[i] != 0 {
 			offers[i].Pool, offers[i].Weight = m.poolOf[i], vCPUs(o.it.Capacity)
 		}
-		if o.room[cpuIndex] > large {
-			offers[i].Price += 1e-5 * o.price * float64(o.room[cpuIndex]) / float64(large)
+		if times := float64(o.room[cpuIndex]) / float64(large); times > 1 {
+			offers[i].Price += o.price * lo.Ternary(m.in.Churning, lumpiness*math.Log2(times), 1e-5*times)
 		}
 		if len(o.pool.minValues) > 0 && !reserved {
 			offers[i].Check = 1 + 2*slices.Index(m.pools, o.pool) + lo.Ternary(o.capacityType == karpv1.CapacityTypeSpot, 1, 0)

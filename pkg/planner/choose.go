@@ -27,7 +27,7 @@ func (mv *mover) choose(near []Source) (best option) {
 			o = mv.try(sources, 0)
 			// A closer look can only pack the new nodes better, so it is worth taking only if a perfect packing would win.
 			if o.attempt != nil && len(o.attempt.nodes) > 0 && o.against.Reason != NoPlace && !mv.round.Forced {
-				if hope := (option{sources, o.attempt, judge(o.attempt, o.attempt.hopedCost(), sources, mv.round, mv.rules)}); hope.beats(best) {
+				if hope := (option{sources, o.attempt, mv.judge(o.attempt, o.attempt.hopedCost(), sources)}); hope.beats(best) {
 					if closer := mv.try(sources, closerLook); closer.attempt != nil && closer.against.Reason != NoPlace && closer.gain > o.gain {
 						o = closer
 					}
@@ -130,7 +130,7 @@ func (mv *mover) tryWith(sources []Source, work int, diverse bool) option {
 		}
 		return o
 	}
-	if o.verdict = judge(o.attempt, o.attempt.cost(), sources, mv.round, mv.rules); o.against.Reason == "" && !mv.round.Forced {
+	if o.verdict = mv.judge(o.attempt, o.attempt.cost(), sources); o.against.Reason == "" && !mv.round.Forced {
 		if pod := mv.rehearse(sources, o.attempt); pod != nil {
 			o.against = Stay{NoPlace, fmt.Sprintf("pod %s/%s could not start elsewhere until others had moved too", pod.Pod.Namespace, pod.Pod.Name)}
 		}

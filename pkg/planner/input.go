@@ -34,6 +34,9 @@ type Input struct {
 	Commitments []cost.Commitment
 	// Diversity spreads spot nodes over pools.
 	Diversity Diversity
+	// Churning says that demand keeps changing. A node that would be a large part of the
+	// cluster then counts as dearer, since it cannot be given back in part.
+	Churning bool
 
 	// IgnorePreferences is Karpenter's PREFERENCE_POLICY=Ignore.
 	IgnorePreferences bool

@@ -1,6 +1,7 @@
 package planner
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -10,6 +11,9 @@ import (
 
 // MaxSources is the most nodes that one move empties.
 const MaxSources = 12
+
+// usualMarkup is the share of a node's cost that odd sizes and spreading over pools may add. Churn would buy such a node again.
+const usualMarkup = 0.25
 
 // Source is a node that may be emptied.
 type Source struct {
@@ -21,7 +25,11 @@ type Source struct {
 	Disruption float64
 	// Horizon is how long a saving on this node can be expected to last.
 	Horizon time.Duration
+	// Packing, if set, bounds that for the part of a saving that comes from fuller nodes and not from lower prices.
+	Packing time.Duration
 }
+
+func (s Source) packing() time.Duration { return min(cmp.Or(s.Packing, s.Horizon), s.Horizon) }
 
 // Round asks for moves among some nodes of one NodePool.
 type Round struct {
@@ -96,12 +104,17 @@ func (m *model) isSpot(s Source) bool {
 }
 
 // judge weighs emptying the sources against the attempt's new nodes, which cost after.
-func judge(a *attempt, after float64, sources []Source, round Round, rules MoveRules) verdict {
+func (mv *mover) judge(a *attempt, after float64, sources []Source) verdict {
+	round, rules := mv.round, mv.rules
 	list := lo.SumBy(sources, func(s Source) float64 { return s.HourlyCost })
 	before := list - a.forfeit
 	saving := before - after
 	// Each source's part of the saving lasts as long as that source's horizon.
 	horizon := lo.SumBy(sources, func(s Source) float64 { return s.Horizon.Hours() * s.HourlyCost }) / max(list, 1e-12)
+	if packing := lo.SumBy(sources, func(s Source) float64 { return s.packing().Hours() * s.HourlyCost }) / max(list, 1e-12); packing < horizon && saving > 0 {
+		cheaper := lo.SumBy(sources, func(s Source) float64 { return max(0, mv.overpaid[s.Node]-usualMarkup*s.HourlyCost) }) + a.credit - a.forfeit
+		horizon = packing + (horizon-packing)*lo.Clamp(cheaper/saving, 0, 1)
+	}
 	turns := (len(sources) + round.Slots - 1) / max(round.Slots, 1)
 	// The commitments that the sources use pay for nothing else until those are gone.
 	costs := (after+min(a.credit, a.forfeit))*rules.Overlap.Hours()*float64(1+turns)/2 + lo.SumBy(sources, func(s Source) float64 { return s.Disruption })

@@ -20,7 +20,8 @@ func Rearrange(in Input, rounds []Round, rules MoveRules) ([]Move, map[int]Stay,
 	}
 	m.frugal = true
 	m.narrow()
-	mv := &mover{state: newState(m), rules: rules, stays: map[int]Stay{}, urge: make([]float64, len(in.Nodes)), shares: CoveredShares(in)}
+	mv := &mover{state: newState(m), rules: rules, stays: map[int]Stay{}, shares: CoveredShares(in)}
+	mv.urge, mv.overpaid = make([]float64, len(in.Nodes)), make([]float64, len(in.Nodes))
 	for _, round := range rounds {
 		mv.rank(round)
 	}
@@ -46,6 +47,8 @@ type mover struct {
 	index int
 	// urge is, for each node, the waste that emptying it would end for each dollar of disruption.
 	urge []float64
+	// overpaid is, for each source, how much more it costs than all its room would at the best prices.
+	overpaid []float64
 	// shares is as from CoveredShares.
 	shares []float64
 	// keepers holds all nodes, those least worth emptying first.
@@ -92,13 +95,17 @@ func (mv *mover) rank(round Round) {
 		for d, price := range prices {
 			waste -= price * float64(loads[s.Node][d])
 		}
+		mv.overpaid[s.Node] = waste
+		for d, price := range prices {
+			mv.overpaid[s.Node] -= price * float64(mv.freeOn(s.Node)[d])
+		}
 		if covered > 0 {
 			waste *= 1 - covered
 			for d, price := range prices[:cpuIndex+2] {
 				waste += covered * price * float64(mv.freeOn(s.Node)[d])
 			}
 		}
-		mv.urge[s.Node] = max(waste, 1e-9) * s.Horizon.Hours() / (s.Disruption + 0.05*s.HourlyCost + 1e-9)
+		mv.urge[s.Node] = max(waste, 1e-9) * s.packing().Hours() / (s.Disruption + 0.05*s.HourlyCost + 1e-9)
 		if round.Forced {
 			mv.closed.Add(s.Node) // it must not be given more pods
 		}

@@ -24,10 +24,12 @@ type autoscaler struct {
 	back      time.Time
 	prices    cost.History
 	recall    fleet.Recall
+	meter     fleet.ChurnMeter
+	churn     fleet.Churn
 	shortages *shortage.Ledger
 	// batchOpened and batchCloses are zero while no pending pod is new.
-	batchOpened, batchCloses time.Time
-	launched, searched       time.Time
+	batchOpened, batchCloses   time.Time
+	launched, searched, priced time.Time
 	// repriced is set if offerings have changed since the last search.
 	repriced bool
 }
@@ -91,8 +93,8 @@ func (s *Simulation) control(ctx context.Context) time.Time {
 		s.tend()
 	}
 	if !s.down() && search {
-		a.searched, a.repriced = s.now, false
 		s.search(ctx)
+		a.searched, a.repriced = s.now, false
 	}
 	switch {
 	case s.down():
@@ -150,8 +152,13 @@ func (s *Simulation) search(ctx context.Context) {
 	if len(c.Claims) == 0 {
 		return
 	}
-	fleet.ObservePrices(s.autoscaler.prices, c)
-	c.Prices, c.LastSearch = s.autoscaler.prices, s.autoscaler.recall
+	a := &s.autoscaler
+	if a.repriced || s.now.Sub(a.priced) >= time.Minute {
+		fleet.ObservePrices(a.prices, c)
+		a.priced = s.now
+	}
+	a.churn = a.meter.Observe(c)
+	c.Prices, c.Churn, c.LastSearch = a.prices, a.churn, a.recall
 	began := time.Now()
 	found, err := fleet.Consolidate(ctx, c)
 	took := time.Since(began)

@@ -10,7 +10,7 @@ import (
 // Each decision is shown only what its controller reads for it.
 
 func (s *Simulation) bare() *fleet.Cluster {
-	c := &fleet.Cluster{Now: s.now, Settings: s.Settings, Interruptions: s.interruptions, Discovered: s.Discovered}
+	c := &fleet.Cluster{Now: s.now, Settings: s.Settings, Interruptions: s.interruptions, Discovered: s.Discovered, Churn: s.autoscaler.churn}
 	for _, n := range s.nodes {
 		if n.Claim != nil {
 			c.Claims = append(c.Claims, n.Claim)

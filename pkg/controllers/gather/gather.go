@@ -51,6 +51,8 @@ type Source struct {
 	config      lastConfig
 	memory      memory
 	commitments atomic.Pointer[Commitments]
+	meter       fleet.ChurnMeter
+	churn       atomic.Pointer[fleet.Churn]
 }
 
 // Nodes reads the nodes, the NodeClaims and the settings.
@@ -63,6 +65,7 @@ func (s *Source) Nodes(ctx context.Context) (*fleet.Cluster, error) {
 	settings, config := options.FromContext(ctx), s.Config(ctx)
 	return &fleet.Cluster{
 		Now: s.Clock.Now(), Claims: claims, Nodes: lo.ToSlicePtr(nodes.Items), Settings: config.Settings, Discovered: s.discovered(config),
+		Churn:             lo.FromPtr(s.churn.Load()),
 		IgnorePreferences: settings.PreferencePolicy == options.PreferencePolicyIgnore,
 		RelaxMinValues:    settings.MinValuesPolicy == options.MinValuesPolicyBestEffort,
 	}, nil
@@ -138,6 +141,12 @@ func (s *Source) ForMoves(ctx context.Context, c *fleet.Cluster, pools bool) (er
 		s.pools(ctx, c, c.NodePools)
 	}
 	return nil
+}
+
+// MeasureChurn observes a cluster from [Source.ForMoves], for it and for those read later. Only one loop may call it.
+func (s *Source) MeasureChurn(c *fleet.Cluster) {
+	c.Churn = s.meter.Observe(c)
+	s.churn.Store(new(c.Churn))
 }
 
 func (s *Source) pods(ctx context.Context, c *fleet.Cluster) error {

@@ -157,6 +157,7 @@ func (c *Controller) search(ctx context.Context) error {
 		return err
 	}
 	fleet.ObservePrices(c.prices, cluster)
+	c.source.MeasureChurn(cluster)
 	cluster.Prices, cluster.LastSearch = c.prices, c.recall
 	limited, cancel := context.WithTimeout(abortable, time.Minute)
 	defer cancel()
