@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"runtime/debug"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -117,6 +118,7 @@ func (o *simulateOptions) run(ctx context.Context, out, status io.Writer) error 
 	if err != nil {
 		return err
 	}
+	defer debug.SetGCPercent(debug.SetGCPercent(400)) // a replay keeps little and allocates much
 	sides := lo.Ternary(o.compare, []replay.Side{replay.ClusterOrch, replay.Karpenter, replay.Tuned(o.sizeCap)}, []replay.Side{replay.ClusterOrch})
 	runs, done := make([]replay.Run, len(sides)), make([]atomic.Int64, len(sides))
 	group, ctx := errgroup.WithContext(ctx)
