@@ -45,11 +45,11 @@ type CloudProvider struct {
 // New builds the CloudProvider from the AWS provider's operator. It can launch until the context ends.
 func New(ctx context.Context, op *awsoperator.Operator) *CloudProvider {
 	prices, shortages := &SpotPrices{ec2: op.EC2API}, shortage.NewLedger(rand.Uint64())
-	aws := metrics.Decorate(awscloudprovider.New(
-		repriced{op.InstanceTypesProvider, prices}, &instances{Provider: op.InstanceProvider, launcher: newLauncher(ctx, op, shortages), recorder: op.EventRecorder},
+	aws := metrics.Decorate(naming{awscloudprovider.New(
+		repriced{narrowed{op.InstanceTypesProvider}, prices}, &instances{Provider: op.InstanceProvider, launcher: newLauncher(ctx, op, shortages), recorder: op.EventRecorder},
 		op.EventRecorder, op.GetClient(), op.AMIProvider, op.SecurityGroupProvider, op.CapacityReservationProvider,
 		op.PlacementGroupProvider, op.InstanceTypeStore, op.CABundle,
-	))
+	)})
 	return &CloudProvider{
 		CloudProvider: overlay.Decorate(aws, op.GetClient(), op.InstanceTypeStore), WithoutOverlays: aws, SpotPrices: prices,
 		Shortages: shortages, Advisor: &Advisor{ec2: ec2.NewFromConfig(op.Config), region: op.Config.Region},
