@@ -12,10 +12,11 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	resourcehelper "k8s.io/component-helpers/resource"
 	"sigs.k8s.io/karpenter/pkg/controllers/provisioning"
+	podutils "sigs.k8s.io/karpenter/pkg/utils/pod"
 )
 
 const (
-	// Turnover is the mean over the spans of the last two hours, without the few busiest, so that a single rollout or scale-down is none.
+	// Turnover is the mean over the spans of the last two hours, without the few busiest, so that a single change is none.
 	spanLength, spans, outliers = 5 * time.Minute, 24, 2
 	// A packing lasts until this share of the demand has come or gone, and at least shortestPacking.
 	undoing, shortestPacking = 0.12, 20 * time.Minute
@@ -54,7 +55,8 @@ func (r replicas) bulk() float64 { return float64(r.count) * (r.cpu + r.memory/(
 func (t *ChurnMeter) Observe(c *Cluster) Churn {
 	owners, loads := map[types.UID]replicas{}, map[string][2]float64{}
 	for _, pod := range slices.Concat(c.Bound, c.Pending) {
-		if !needsPlace(pod) || provisioning.IsVirtualPod(pod) {
+		// A StatefulSet's pod has no successor until it has stopped.
+		if !needsPlace(pod) && (!podutils.IsTerminating(pod) || !podutils.IsOwnedByStatefulSet(pod)) || provisioning.IsVirtualPod(pod) {
 			continue
 		}
 		owner := lo.CoalesceOrEmpty(lo.FromPtr(metav1.GetControllerOfNoCopy(pod)).UID, pod.UID)
@@ -110,7 +112,7 @@ func (t *ChurnMeter) packing() time.Duration {
 // packing is how long the room that emptying a node takes away can be expected to stay unwanted, or zero for no limit.
 // A node that churn has left loose is expected to stay so for as long again.
 func (v *view) packing(m *member) time.Duration {
-	if v.Churn.Packing == 0 {
+	if v.Churn.Packing == 0 || m.fallback() {
 		return 0
 	}
 	return max(v.Churn.Packing, v.Now.Sub(lo.CoalesceOrEmpty(v.Churn.looseSince[m.name()], v.Now)))

@@ -220,8 +220,8 @@ func (s *search) rearrange(ctx context.Context, due map[Reason]map[string][]plan
 			case round.Slots <= 0:
 				s.stay(round.Sources, budgetTaken(pool, reason))
 			case reason == Underutilized && resting:
-				s.stay(round.Sources, Stay{Reason: Recent, Message: "demand keeps changing, so savings are looked for every few minutes"})
-			case reason == Underutilized && s.settling(pool, round.Sources):
+				s.rest(round.Sources)
+			case reason == Underutilized && s.Churn.Packing == 0 && s.settling(pool, round.Sources):
 				s.stay(round.Sources, Stay{Reason: Recent, Message: "other nodes of its NodePool are about to pass consolidateAfter"})
 			default:
 				rounds, reasons = append(rounds, round), append(reasons, reason)

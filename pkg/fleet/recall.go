@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"hash/maphash"
 	"time"
 
@@ -23,9 +24,10 @@ type Recall struct {
 	question uint64
 	until    time.Time
 	stays    map[int]planner.Stay
-	// weighed is when savings were last looked for, and level the demand then.
+	// weighed is when savings were last looked for, level the demand then, and said that search's Stays.
 	weighed time.Time
 	level   float64
+	said    map[string]Stay
 }
 
 // resting reports whether to put off the search for savings. Under churn the question is never
@@ -38,6 +40,13 @@ func (s *search) resting() bool {
 	return since < rest || lo.SomeBy(s.members, func(m *member) bool {
 		return m.claim != nil && (s.Stays[m.claim.Name].Reason == Recent || !m.initialized())
 	})
+}
+
+// rest gives sources the reasons that they had before.
+func (s *search) rest(sources []planner.Source) {
+	for i, source := range sources {
+		s.stay(sources[i:i+1], cmp.Or(s.LastSearch.said[s.members[source.Node].claim.Name], Stay{Reason: Recent, Message: "demand keeps changing, so savings are looked for every few minutes"}))
+	}
 }
 
 var questionSeed = maphash.MakeSeed()
@@ -55,9 +64,9 @@ func (s *search) ask(rounds []planner.Round, rules planner.MoveRules) ([]planner
 		for _, source := range lo.FlatMap(rounds, func(r planner.Round, _ int) []planner.Source { return r.Sources }) {
 			life = min(life, source.Horizon/foresight/2)
 		}
-		s.Recall = Recall{question, s.Now.Add(life), stays, s.LastSearch.weighed, s.LastSearch.level}
+		s.Recall = Recall{question, s.Now.Add(life), stays, s.LastSearch.weighed, s.LastSearch.level, s.LastSearch.said}
 		if lo.SomeBy(rounds, func(r planner.Round) bool { return !r.Forced && !r.ToSpot }) {
-			s.Recall.weighed, s.Recall.level = s.Now, s.Churn.level
+			s.Recall.weighed, s.Recall.level, s.Recall.said = s.Now, s.Churn.level, s.Stays
 		}
 	}
 	return moves, stays, err

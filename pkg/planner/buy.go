@@ -70,8 +70,8 @@ func (a *attempt) buy(work int) {
 	}
 }
 
-// offers prices the offerings for the packing. The additions break
-// ties: for fewer nodes, but against one that would be a large part of the cluster.
+// offers prices the offerings for the packing. The additions favour fewer nodes, but not one
+// that would be a large part of the cluster. Unless demand churns, they only break ties.
 // There is one for each site; those of nodes are filled in as they are used as holes.
 func (m *model) offers() []pack.Offer {
 	if m.priced != nil {

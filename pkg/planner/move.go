@@ -103,6 +103,16 @@ func (m *model) isSpot(s Source) bool {
 	return m.in.Nodes[s.Node].Labels[karpv1.CapacityTypeLabelKey] == karpv1.CapacityTypeSpot
 }
 
+// cheaper is the part of a saving that comes from prices: of sources that are dear for their
+// NodePool, of new nodes that are cheaper than any of its own, and of commitments.
+func (mv *mover) cheaper(a *attempt, sources []Source) float64 {
+	return lo.SumBy(sources, func(s Source) float64 { return max(0, mv.overpaid[s.Node]-usualMarkup*s.HourlyCost) }) +
+		lo.SumBy(a.nodes, func(n bought) float64 {
+			return max(0, a.offerings[n.offering].room.Worth(mv.prices)-a.offerings[n.offering].price)
+		}) +
+		a.credit - a.forfeit
+}
+
 // judge weighs emptying the sources against the attempt's new nodes, which cost after.
 func (mv *mover) judge(a *attempt, after float64, sources []Source) verdict {
 	round, rules := mv.round, mv.rules
@@ -112,8 +122,7 @@ func (mv *mover) judge(a *attempt, after float64, sources []Source) verdict {
 	// Each source's part of the saving lasts as long as that source's horizon.
 	horizon := lo.SumBy(sources, func(s Source) float64 { return s.Horizon.Hours() * s.HourlyCost }) / max(list, 1e-12)
 	if packing := lo.SumBy(sources, func(s Source) float64 { return s.packing().Hours() * s.HourlyCost }) / max(list, 1e-12); packing < horizon && saving > 0 {
-		cheaper := lo.SumBy(sources, func(s Source) float64 { return max(0, mv.overpaid[s.Node]-usualMarkup*s.HourlyCost) }) + a.credit - a.forfeit
-		horizon = packing + (horizon-packing)*lo.Clamp(cheaper/saving, 0, 1)
+		horizon = packing + (horizon-packing)*lo.Clamp(mv.cheaper(a, sources)/saving, 0, 1)
 	}
 	turns := (len(sources) + round.Slots - 1) / max(round.Slots, 1)
 	// The commitments that the sources use pay for nothing else until those are gone.

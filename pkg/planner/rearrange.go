@@ -22,9 +22,7 @@ func Rearrange(in Input, rounds []Round, rules MoveRules) ([]Move, map[int]Stay,
 	m.narrow()
 	mv := &mover{state: newState(m), rules: rules, stays: map[int]Stay{}, shares: CoveredShares(in)}
 	mv.urge, mv.overpaid = make([]float64, len(in.Nodes)), make([]float64, len(in.Nodes))
-	for _, round := range rounds {
-		mv.rank(round)
-	}
+	prices := lo.Map(rounds, func(round Round, _ int) []float64 { return mv.rank(round) })
 	mv.keepers = lo.Range(len(in.Nodes))
 	slices.SortStableFunc(mv.keepers, func(a, b int) int { return cmp.Compare(mv.urge[a], mv.urge[b]) })
 	for i, round := range rounds {
@@ -33,7 +31,7 @@ func Rearrange(in Input, rounds []Round, rules MoveRules) ([]Move, map[int]Stay,
 				round.Slots, round.Rolling = round.Slots-len(move.Sources), false
 			}
 		}
-		mv.round, mv.index = round, i
+		mv.round, mv.index, mv.prices = round, i, prices[i]
 		mv.run()
 	}
 	return mv.moves, mv.stays, nil
@@ -45,6 +43,8 @@ type mover struct {
 	rules MoveRules
 	round Round
 	index int
+	// prices value the resources in the round's NodePool.
+	prices []float64
 	// urge is, for each node, the waste that emptying it would end for each dollar of disruption.
 	urge []float64
 	// overpaid is, for each source, how much more it costs than all its room would at the best prices.
@@ -69,10 +69,10 @@ func (o option) beats(other option) bool {
 	return o.against.Reason == "" && (other.attempt == nil || o.gain > other.gain+1e-9)
 }
 
-// rank sets the sources' urges, from the prices of the relaxation on their own NodePool.
-func (mv *mover) rank(round Round) {
+// rank sets the sources' urges, from the prices of the relaxation on their own NodePool, and returns those.
+func (mv *mover) rank(round Round) []float64 {
 	if len(round.Sources) == 0 {
-		return
+		return nil
 	}
 	loads, total := map[int]pack.Vector{}, make(pack.Vector, len(mv.resources))
 	for _, s := range round.Sources {
@@ -91,14 +91,8 @@ func (mv *mover) rank(round Round) {
 	prices := pack.Prices(offers, total)
 	for _, s := range round.Sources {
 		// Where commitments pay, a node costs what else its room could hold.
-		waste, covered := s.HourlyCost, lo.NthOrEmpty(mv.shares, s.Node)
-		for d, price := range prices {
-			waste -= price * float64(loads[s.Node][d])
-		}
-		mv.overpaid[s.Node] = waste
-		for d, price := range prices {
-			mv.overpaid[s.Node] -= price * float64(mv.freeOn(s.Node)[d])
-		}
+		waste, covered := s.HourlyCost-loads[s.Node].Worth(prices), lo.NthOrEmpty(mv.shares, s.Node)
+		mv.overpaid[s.Node] = waste - mv.freeOn(s.Node).Worth(prices)
 		if covered > 0 {
 			waste *= 1 - covered
 			for d, price := range prices[:cpuIndex+2] {
@@ -110,6 +104,7 @@ func (mv *mover) rank(round Round) {
 			mv.closed.Add(s.Node) // it must not be given more pods
 		}
 	}
+	return prices
 }
 
 func (mv *mover) demandOf(sources []Source) (demand []tenancy) {

@@ -7,7 +7,9 @@ import (
 	. "github.com/onsi/gomega"
 	"github.com/samber/lo"
 
+	"github.com/cluster-orch/cluster-orch/internal/shape"
 	"github.com/cluster-orch/cluster-orch/pkg/cost"
+	"github.com/cluster-orch/cluster-orch/pkg/planner"
 	"github.com/cluster-orch/cluster-orch/pkg/simulation"
 )
 
@@ -39,6 +41,7 @@ var _ = Describe("Under demand that keeps changing", func() {
 		c, _, stop := swinging("m6i.2xlarge")
 		c.run(2 * time.Hour)
 		Expect(len(c.Evictions) + len(c.Launched)).To(BeZero())
+		Expect(c.LastSearch.Stays).To(HaveEach(HaveField("Reason", BeElementOf(planner.NoSaving, planner.SavesTooLittle))))
 		stop()
 		c.run(2 * time.Hour)
 		c.expectCost(3 * 0.384)
@@ -50,6 +53,13 @@ var _ = Describe("Under demand that keeps changing", func() {
 			return lo.Ternary(o.InstanceType == "m6a.2xlarge", start/4, start)
 		})
 		c.until(2*time.Hour, func() bool { return allGone(nodes) })
+	})
+
+	It("still moves to a NodePool that is much cheaper", func() {
+		c, nodes, _ := swinging("m6i.2xlarge")
+		c.Settings.EvictionCost = 0.04
+		c.AddPool(planner.Pool{NodePool: shape.NodePool("spot", only("m6i.2xlarge"), spot), InstanceTypes: savedTypes(GinkgoT())})
+		c.until(time.Hour, func() bool { return allGone(nodes) })
 	})
 
 	It("still packs nodes that stay half empty", func() {

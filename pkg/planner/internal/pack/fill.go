@@ -139,7 +139,7 @@ func (s *search) pour(offer, first int) bool {
 			if len(f.taken) == 0 && (!c.opener || (first >= 0 && c.index != first)) {
 				continue
 			}
-			if size := c.size.worth(f.weight); c.value*bestSize > bestValue*size {
+			if size := c.size.Worth(f.weight); c.value*bestSize > bestValue*size {
 				best, bestValue, bestSize = at, c.value, size
 			}
 		}

@@ -16,13 +16,13 @@ func (s *search) estimate() {
 	bargain := make([]float64, len(s.offers))
 	order := make([]int, len(s.offers))
 	for o, offer := range s.offers {
-		order[o], bargain[o] = o, min(1, offer.Room.worth(s.prices)/offer.Price)
+		order[o], bargain[o] = o, min(1, offer.Room.Worth(s.prices)/offer.Price)
 	}
 	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(bargain[b], bargain[a]) })
-	mean := s.demand.worth(s.prices) / float64(s.demand[0])
+	mean := s.demand.Worth(s.prices) / float64(s.demand[0])
 	for i := range s.items {
 		it := &s.items[i]
-		s.value[i] = it.size.worth(s.prices)
+		s.value[i] = it.size.Worth(s.prices)
 		s.value[i] *= math.Pow(s.value[i]/mean, 0.01)
 		for _, o := range order {
 			if it.opens.Has(o) && !s.offers[o].prepaid && s.offers[o].Room.Holds(it.size) {
@@ -127,7 +127,7 @@ func (s *search) hopes(items []int, hope []float64) {
 	s.work += len(items) * len(s.offers)
 	premium := make([]float64, len(items))
 	for k, i := range items {
-		premium[k] = s.value[i] / s.items[i].size.worth(s.prices)
+		premium[k] = s.value[i] / s.items[i].size.Worth(s.prices)
 	}
 	for o, offer := range s.offers {
 		if hope[o] = 0; offer.prepaid && s.spent(o) {
@@ -139,7 +139,7 @@ func (s *search) hopes(items []int, hope []float64) {
 				all, best = all+s.value[i]*float64(s.left[i]), max(best, premium[k])
 			}
 		}
-		hope[o] = min(all, best*offer.Room.worth(s.prices)) / s.tolled(o)
+		hope[o] = min(all, best*offer.Room.Worth(s.prices)) / s.tolled(o)
 	}
 }
 

@@ -79,7 +79,7 @@ func (s *search) improve(nodes []Node, until int) []Node {
 func (s *search) waste(n Node) float64 {
 	waste := s.offers[n.Offer].Price
 	for _, p := range n.Parts {
-		waste -= s.items[p.Item].size.worth(s.fluid) * float64(p.Count)
+		waste -= s.items[p.Item].size.Worth(s.fluid) * float64(p.Count)
 	}
 	s.work += 2 * len(n.Parts)
 	return waste
@@ -124,7 +124,7 @@ func (s *search) repack(r *repacker, nodes []Node, budget float64) float64 {
 	var spent float64
 	var last Node // finishes the best result, after its first `whole` nodes
 	whole := -1
-	for len(r.fresh) <= len(r.chosen)+1 && spent+r.need.worth(s.bound) < budget {
+	for len(r.fresh) <= len(r.chosen)+1 && spent+r.need.Worth(s.bound) < budget {
 		r.rest = r.rest[:0]
 		for _, i := range r.items {
 			if s.left[i] > 0 {
@@ -180,7 +180,7 @@ func (s *search) shake(r *repacker) {
 	for _, i := range r.items {
 		it := &s.items[i]
 		r.saved = append(r.saved, s.value[i])
-		share := s.prices[favoured] * float64(it.size[favoured]) / it.size.worth(s.prices)
+		share := s.prices[favoured] * float64(it.size[favoured]) / it.size.Worth(s.prices)
 		s.value[i] *= 1 + noise*s.chance() + tilt*share
 		// Items that are confined should take the room before those that can go anywhere.
 		if !it.rides.Has(other) || len(it.rules) > 0 {
@@ -202,7 +202,7 @@ func (s *search) seed(rest []Part) int {
 func (s *search) sample(r *repacker, seed int, budget float64) int {
 	it := &s.items[seed]
 	best, bestScore := -1, 0.0
-	noise, need := offerNoise*s.chance()*s.chance(), r.need.worth(s.bound)
+	noise, need := offerNoise*s.chance()*s.chance(), r.need.Worth(s.bound)
 	for o := range it.opens.Between(0, len(s.offers)) {
 		offer := &s.offers[o]
 		if offer.Price >= budget {

@@ -37,7 +37,7 @@ func (s *search) generate(start []Node, until int) []Node {
 		}
 		s.work += len(column) * len(column) / 2
 		for i, dual := range lp.duals {
-			s.value[i] = max(dual, 1e-3*s.items[i].size.worth(s.prices))
+			s.value[i] = max(dual, 1e-3*s.items[i].size.Worth(s.prices))
 		}
 		return true
 	}

@@ -35,7 +35,8 @@ func (v Vector) Add(size Vector, n int) {
 	}
 }
 
-func (v Vector) worth(prices []float64) (sum float64) {
+// Worth values the amounts at a price for each.
+func (v Vector) Worth(prices []float64) (sum float64) {
 	for d, p := range prices {
 		sum += p * float64(v[d])
 	}

@@ -28,7 +28,7 @@ func (s *search) judge(nodes []Node) outcome {
 			continue
 		}
 		out.missing = append(out.missing, make([]float64, max(0, it.Rank+1-len(out.missing)))...)
-		elsewhere := 1.5 * it.Size.worth(s.fluid)
+		elsewhere := 1.5 * it.Size.Worth(s.fluid)
 		if it.Final {
 			elsewhere = 1e6 * float64(it.Size[0])
 		}
@@ -62,7 +62,7 @@ func (s *search) ration(consider func([]Node)) {
 	}
 	values := slices.Clone(s.value)
 	for _, toll := range tolls {
-		s.toll = toll * s.demand.worth(s.prices)
+		s.toll = toll * s.demand.Worth(s.prices)
 		for i, it := range s.problem.Items {
 			s.value[i] = values[i] * math.Pow(1e3, float64(min(it.Rank, 50)))
 			if it.Final && toll > 0 {

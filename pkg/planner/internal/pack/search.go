@@ -106,7 +106,7 @@ func (s *search) cheapest(parts []Part, under float64) int {
 			s.host = s.host.With(it.rules, p.Count)
 		}
 	}
-	least := s.load.worth(s.bound) * (1 - tolerance)
+	least := s.load.Worth(s.bound) * (1 - tolerance)
 	first, _ := slices.BinarySearchFunc(s.offers, least, func(o Offer, price float64) int {
 		if o.Price < price {
 			return -1

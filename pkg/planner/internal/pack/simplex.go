@@ -115,7 +115,7 @@ func Prices(offers []Offer, demand Vector) []float64 {
 	for round := 0; ; round++ {
 		best, bargain := -1, 1.0
 		for i, o := range offers {
-			if r := o.Room.worth(lp.duals) / o.Price; r > bargain {
+			if r := o.Room.Worth(lp.duals) / o.Price; r > bargain {
 				best, bargain = i, r
 			}
 		}
@@ -139,10 +139,10 @@ func Prices(offers []Offer, demand Vector) []float64 {
 // number of each Scarce offer.
 func Floor(offers []Offer, demand Vector, stock func(offer int) int) float64 {
 	prices := Prices(plentiful(offers), demand)
-	floor := demand.worth(prices)
+	floor := demand.Worth(prices)
 	for i, o := range offers {
 		if o.Scarce {
-			floor -= float64(stock(i)) * max(0, o.Room.worth(prices)-o.Price)
+			floor -= float64(stock(i)) * max(0, o.Room.Worth(prices)-o.Price)
 		}
 	}
 	return max(floor, 0)
