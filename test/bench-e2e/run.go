@@ -57,6 +57,8 @@ func (r *run) options() sandbox.Options {
 		Autoscaler: r.launcher, BootTime: r.bootTime, PodStartTime: r.podStartTime,
 		// Several control planes on one small machine can starve a leader of its lease, which ends it.
 		DisableLeaderElection: true,
+		// Each would have its own node's processors. Here they all take from the control plane's.
+		Listener: new(false),
 	}
 	if r.tuned {
 		opts.AutoscalerEnv = map[string]string{"FEATURE_GATES": "SpotToSpotConsolidation=true"}

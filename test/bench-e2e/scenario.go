@@ -115,7 +115,7 @@ func (sc scenario) compare(ctx context.Context, s settings) error {
 func (t *trial) try(ctx context.Context, sc scenario) error {
 	opts := t.options()
 	// Each hears of notices in its usual way: ours from the listener, and Karpenter from its queue.
-	opts.InterruptionQueue, opts.PodStopTime = t.contender == stock, 10*time.Second
+	opts.InterruptionQueue, opts.Listener, opts.PodStopTime = t.contender == stock, new(t.launcher == sandbox.ClusterOrch), 10*time.Second
 	if err := t.open(ctx, opts); err != nil {
 		return err
 	}

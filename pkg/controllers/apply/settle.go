@@ -3,9 +3,9 @@ package apply
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
+	"github.com/samber/lo"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
@@ -31,7 +31,8 @@ func (w *Writer) Settle(ctx context.Context) error {
 	polls := 0
 	err := wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, 30*time.Second, true, func(ctx context.Context) (bool, error) {
 		polls++
-		w.written = slices.DeleteFunc(w.written, func(written client.Object) bool { return w.shown(ctx, written, polls%25 == 0) })
+		// Caches catch up in about the order of writing, so a poll ends at the first write that is not there yet.
+		w.written = lo.DropWhile(w.written, func(written client.Object) bool { return w.shown(ctx, written, polls%25 == 0) })
 		return len(w.written) == 0, nil
 	})
 	if err != nil {
