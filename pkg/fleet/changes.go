@@ -13,10 +13,11 @@ import (
 // Changes is what a decision wants done, in the order of the fields. If one
 // kind of change fails, the kinds after it must wait for the next decision.
 type Changes struct {
-	Claims   []Edit[*karpv1.NodeClaim]
-	Nodes    []Edit[*corev1.Node]
-	Create   []*scheduler.NodeClaim
+	Claims []Edit[*karpv1.NodeClaim]
+	Nodes  []Edit[*corev1.Node]
+	// Tolerate goes ahead even if a node was stale.
 	Tolerate []Toleration
+	Create   []*scheduler.NodeClaim
 	// Pods holds up nothing either.
 	Pods []Edit[*corev1.Pod]
 	// Evict goes through the eviction API, which may refuse a pod without failing the rest or holding up what follows.

@@ -20,8 +20,8 @@ type Write string
 const (
 	PatchClaim  Write = "PatchClaim"
 	PatchNode   Write = "PatchNode"
-	CreateClaim Write = "CreateClaim"
 	Tolerate    Write = "Tolerate"
+	CreateClaim Write = "CreateClaim"
 	PatchPod    Write = "PatchPod"
 	Evict       Write = "Evict"
 	Stop        Write = "Stop"
@@ -41,8 +41,8 @@ func (s *Simulation) apply(c fleet.Changes) {
 	write(s, PatchClaim, c.Claims, s.patchClaim)
 	write(s, PatchNode, c.Nodes, s.patchNode)
 	s.checkBudgets(c.Nodes)
-	write(s, CreateClaim, c.Create, s.createClaim)
 	write(s, Tolerate, c.Tolerate, s.tolerate)
+	write(s, CreateClaim, c.Create, s.createClaim)
 	write(s, PatchPod, c.Pods, s.patchPod)
 	write(s, Evict, c.Evict, s.requestEviction)
 	write(s, Stop, c.Stop, s.stop)

@@ -58,16 +58,18 @@ func (w *Writer) Apply(ctx context.Context, c fleet.Changes) (result Result, err
 	}); err != nil {
 		return result, fmt.Errorf("annotating NodeClaims: %w", err)
 	}
-	if err := each(ctx, c.Nodes, func(e fleet.Edit[*corev1.Node]) error {
+	err = each(ctx, c.Nodes, func(e fleet.Edit[*corev1.Node]) error {
 		return w.patch(ctx, e.After, client.MergeFromWithOptions(e.Before, client.MergeFromWithOptimisticLock{}))
-	}); err != nil {
+	})
+	// Among hundreds of starting nodes one is always stale, and a toleration depends on none of them.
+	if err := each(ctx, c.Tolerate, func(t fleet.Toleration) error { return w.tolerate(ctx, t, &result) }); err != nil {
+		return result, fmt.Errorf("adding tolerations: %w", err)
+	}
+	if err != nil {
 		return result, fmt.Errorf("patching nodes: %w", err)
 	}
 	if err := w.create(ctx, c); err != nil {
 		return result, err
-	}
-	if err := each(ctx, c.Tolerate, func(t fleet.Toleration) error { return w.tolerate(ctx, t, &result) }); err != nil {
-		return result, fmt.Errorf("adding tolerations: %w", err)
 	}
 	if err := each(ctx, c.Pods, func(e fleet.Edit[*corev1.Pod]) error {
 		return w.patch(ctx, e.After, client.MergeFromWithOptions(e.Before, client.MergeFromWithOptimisticLock{}))
