@@ -88,9 +88,9 @@ func suggest(found []*cloudprovider.InstanceType, changed []string) string {
 	found = lo.Subset(found, 0, 5)
 	flags := "--instance-types " + strings.Join(lo.Map(found, func(t *cloudprovider.InstanceType, _ int) string { return t.Name }), ",")
 	if slices.Contains(changed, awsv1.LabelInstanceCategory) {
-		flags += " --instance-categories " + strings.Join(lo.UniqMap(found, func(t *cloudprovider.InstanceType, _ int) string {
+		flags += " --instance-categories " + strings.Join(lo.Uniq(lo.Map(found, func(t *cloudprovider.InstanceType, _ int) string {
 			return t.Requirements.Get(awsv1.LabelInstanceCategory).Any()
-		}), ",")
+		})), ",")
 	}
 	if size := found[0].Capacity; slices.Contains(changed, limits) {
 		flags += fmt.Sprintf(" --cpu-limit %d --memory-limit %dGi", size.Cpu().Value(), size.Memory().Value()>>30+1)

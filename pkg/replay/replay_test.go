@@ -14,6 +14,7 @@ import (
 	"github.com/samber/lo"
 
 	"github.com/cluster-orch/cluster-orch/examples/simulate"
+	"github.com/cluster-orch/cluster-orch/internal/shape"
 	"github.com/cluster-orch/cluster-orch/pkg/catalog"
 	"github.com/cluster-orch/cluster-orch/pkg/cost"
 	"github.com/cluster-orch/cluster-orch/pkg/planner"
@@ -111,6 +112,17 @@ var _ = Describe("A replay", func() {
 		var parsed struct{ Runs []map[string]json.RawMessage }
 		Expect(json.Unmarshal(text.Bytes(), &parsed)).To(Succeed())
 		Expect(lo.Keys(parsed.Runs[0])).To(ContainElements("name", "cost", "floorCost", "evictions", "pendingPodSeconds", "unavailableReplicaSeconds"))
+	})
+
+	It("sells Karpenter the cheapest of the hundreds of types that it allows", func(ctx SpecContext) {
+		setup := setupOf(ctx, "on-demand", "minute,all\n0,1\n5,1")
+		setup.Input.Groups = []planner.Group{{Workload: "default/Deployment/one", Pod: shape.Pod("one", "3/6Gi"), Count: 1}}
+		cheapest := run(ctx, setup, replay.ClusterOrch).Cost
+		for range 5 {
+			stock := run(ctx, setup, replay.Karpenter)
+			Expect(stock.Launches).To(Equal(1))
+			Expect(stock.Cost).To(BeNumerically("~", cheapest, 0.002*cheapest))
+		}
 	})
 
 	DescribeTable("follows a spot trace onto on-demand", func(ctx SpecContext, side replay.Side) {

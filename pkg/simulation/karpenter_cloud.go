@@ -94,7 +94,7 @@ func (c *cloud) shun(o cost.Offering) {
 
 func (c *cloud) buy(claim *karpv1.NodeClaim) (choice, bool) {
 	choices := c.s.market.choices(claim, c.shuns)
-	types := lo.UniqMap(choices, func(o choice, _ int) *cloudprovider.InstanceType { return o.instanceType })
+	types := lo.Uniq(lo.Map(choices, func(o choice, _ int) *cloudprovider.InstanceType { return o.instanceType }))
 	types, _ = filter.ExoticInstanceTypeFilter(scheduling.NewNodeSelectorRequirementsWithMinValues(claim.Spec.Requirements...)).FilterReject(types)
 	choices = lo.Filter(choices, func(o choice, _ int) bool { return slices.Contains(lo.Subset(types, 0, fleetTypes), o.instanceType) })
 	return c.s.ask(choices, func(refused choice) { c.shun(refused.id()) })
