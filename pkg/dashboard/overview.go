@@ -25,7 +25,7 @@ func (s server) overview(v *view) error {
 			"Saved", dollars(a.SpotSaving + a.CommitmentSaving), fmt.Sprintf("%s spot, %s commitments", dollars(a.SpotSaving), dollars(a.CommitmentSaving)),
 			"The same nodes on-demand, " + dollars(a.OnDemand) + ", less the spend. Packing and schedules are not counted.", guessed,
 		},
-		{"Waste over the floor", dollars(a.Waste), lo.Ternary(a.Floor > 0, share(a.Waste, a.Floor)+" above "+dollars(a.Floor), "No pod has been priced"), "NodePools' nodes at list prices, less their pods on fractional nodes of the best types allowed.", guessed || c.Estimated},
+		{"Waste over the floor", dollars(a.Waste), lo.Ternary(a.Floor > 0, share(a.Waste, a.Floor)+" above "+dollars(a.Floor), "No pod has been priced"), "NodePools' nodes at list prices, less their pods on fractional nodes of the best types that their NodePool allows.", guessed || c.Estimated},
 		{"Spot share", share(a.Spot, a.Spend), fmt.Sprintf("%d of %s on spot now", c.Pods.Spot, plural(c.Pods.All(), "pod")), "The part of the spend that went to spot instances.", guessed},
 	}
 	types := newTable("types", "Spend by instance type", "No node ran in this period.", "Instance type", "Spend", "On spot", "Idle")

@@ -93,7 +93,7 @@ func Advise(ctx context.Context, in planner.Input, spotEstimated bool) (Advice, 
 	estimated := func(p planner.Plan) bool {
 		return spotEstimated && slices.ContainsFunc(p.Claims, func(c planner.Claim) bool { return c.CapacityType == karpv1.CapacityTypeSpot })
 	}
-	advice := Advice{Planned: len(in.Pools) > 0 && placed >= all/2, Estimated: estimated(plan), FloorHourlyCost: plan.FloorHourlyCost * all / max(placed, 1e-9), demand: all}
+	advice := Advice{Planned: len(in.Pools) > 0 && placed >= all/2, Estimated: estimated(plan), FloorHourlyCost: floorOf(in, plan) * all / max(placed, 1e-9), demand: all}
 	for _, w := range widenings {
 		if err != nil || ctx.Err() != nil || plan.HourlyCost == 0 {
 			break
@@ -105,6 +105,27 @@ func Advise(ctx context.Context, in planner.Input, spotEstimated bool) (Advice, 
 		}
 	}
 	return advice, err
+}
+
+// floorOf prices each NodePool's pods on its own types. In the plan's floor, one
+// pod that may use a spot NodePool has all the others priced as spot too.
+func floorOf(in planner.Input, plan planner.Plan) float64 {
+	claims := lo.GroupBy(plan.Claims, func(c planner.Claim) string { return c.NodePool })
+	return max(plan.FloorHourlyCost, lo.SumBy(in.Pools, func(pool planner.Pool) float64 {
+		counts := map[int]int{}
+		for _, claim := range claims[pool.NodePool.Name] {
+			for _, share := range claim.Pods {
+				counts[share.Group] += share.Count
+			}
+		}
+		if len(counts) == 0 {
+			return 0
+		}
+		own, groups := in, slices.Sorted(maps.Keys(counts))
+		own.Pools, own.Groups = []planner.Pool{pool}, lo.Map(groups, func(g, _ int) planner.Group { return in.Groups[g] })
+		floors, _ := planner.Floors(own, [][]int{lo.Map(groups, func(g, _ int) int { return counts[g] })}) // the plan has read the same NodePool
+		return lo.Sum(floors)
+	}))
 }
 
 // With returns the advice with what the other roles report added, the largest saving first.

@@ -211,3 +211,15 @@ var _ = Describe("An estimate", func() {
 		Expect(telemetry.EstimateOf(in, telemetry.Settings{Schedules: []*v1alpha1.ClusterSchedule{weekends}}, at)).To(HaveField("HourlyCost", near(spot*(5*10+2*3)/7)))
 	})
 })
+
+var _ = It("does not price on-demand pods as spot in the floor because others may use spot", func(ctx SpecContext) {
+	types := lo.Must(catalog.BuiltIn().InstanceTypes(ctx, nil))
+	pool := func(capacityType string) planner.Pool {
+		return planner.Pool{NodePool: shape.NodePool(capacityType, shape.In(shape.Family, "m6i"), shape.In(shape.CapacityType, capacityType)), InstanceTypes: types}
+	}
+	floor := func(groups ...planner.Group) float64 {
+		return lo.Must(telemetry.Advise(ctx, planner.Input{Pools: []planner.Pool{pool("spot"), pool("on-demand")}, Groups: groups}, false)).FloorHourlyCost
+	}
+	steady, cheap := shape.Group("steady", 40, "1/2Gi", shape.On(shape.CapacityType, "on-demand")), shape.Group("cheap", 2, "1/2Gi", shape.On(shape.CapacityType, "spot"))
+	Expect(floor(steady, cheap)).To(BeNumerically("~", floor(steady)+floor(cheap), 1e-6))
+})
