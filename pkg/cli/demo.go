@@ -146,7 +146,7 @@ func writeDemoResult(out io.Writer, bill fakeaws.Bill, floor float64, stock plan
 	for _, name := range slices.SortedFunc(maps.Keys(byType), func(a, b string) int {
 		return cmp.Or(cmp.Compare(cost(b), cost(a)), cmp.Compare(a, b))
 	}) {
-		zones := lo.Uniq(lo.Map(byType[name], func(i fakeaws.BillLine, _ int) string { return i.Zone }))
+		zones := lo.UniqMap(byType[name], func(i fakeaws.BillLine, _ int) string { return i.Zone })
 		slices.Sort(zones)
 		fmt.Fprintf(table, "%s\t%d\t%.2f\t%s\n", name, len(byType[name]), cost(name), strings.Join(zones, " "))
 	}

@@ -58,18 +58,20 @@ func (s *search) ask(rounds []planner.Round, rules planner.MoveRules) ([]planner
 		return nil, s.Recall.stays, nil
 	}
 	moves, stays, err := planner.Rearrange(s.in, rounds, rules)
-	if s.Recall = (Recall{}); len(moves) == 0 && err == nil {
-		// A saving's horizon grows with its node's age, so an answer about young nodes is soon out of date.
-		life := longestRecall
-		for _, source := range lo.FlatMap(rounds, func(r planner.Round, _ int) []planner.Source { return r.Sources }) {
-			life = min(life, source.Horizon/foresight/2)
-		}
-		s.Recall = Recall{question, s.Now.Add(life), stays, s.LastSearch.weighed, s.LastSearch.level, s.LastSearch.said}
-		if lo.SomeBy(rounds, func(r planner.Round) bool { return !r.Forced && !r.ToSpot }) {
-			s.Recall.weighed, s.Recall.level, s.Recall.said = s.Now, s.Churn.level, s.Stays
-		}
+	if len(moves) > 0 || err != nil {
+		s.Recall = Recall{}
+		return moves, stays, err
 	}
-	return moves, stays, err
+	// A saving's horizon grows with its node's age, so an answer about young nodes is soon out of date.
+	life := longestRecall
+	for _, source := range lo.FlatMap(rounds, func(r planner.Round, _ int) []planner.Source { return r.Sources }) {
+		life = min(life, source.Horizon/foresight/2)
+	}
+	s.Recall.question, s.Recall.until, s.Recall.stays = question, s.Now.Add(life), stays
+	if lo.SomeBy(rounds, func(r planner.Round) bool { return !r.Forced && !r.ToSpot }) {
+		s.Recall.weighed, s.Recall.level, s.Recall.said = s.Now, s.Churn.level, s.Stays
+	}
+	return nil, stays, nil
 }
 
 func (s *search) question(rounds []planner.Round) uint64 {

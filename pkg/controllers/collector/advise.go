@@ -80,7 +80,7 @@ func (c *Collector) nodeClasses(ctx context.Context, classes []*awsv1.EC2NodeCla
 		_ = c.live.List(ctx, rosa) // they then show as the classes made from them
 	}
 	all := lo.SliceToMap(classes, func(class *awsv1.EC2NodeClass) (string, telemetry.NodeClass) {
-		zones := lo.Uniq(lo.Map(class.Status.Subnets, func(s awsv1.Subnet, _ int) string { return s.Zone }))
+		zones := lo.UniqMap(class.Status.Subnets, func(s awsv1.Subnet, _ int) string { return s.Zone })
 		slices.Sort(zones)
 		return class.Name, telemetry.NodeClass{
 			Name: class.Name, Kind: "EC2NodeClass", Problem: telemetry.NotReady(class.Status.Conditions), Zones: zones,

@@ -56,7 +56,7 @@ func (p *Publisher) Reconcile(ctx context.Context) (reconciler.Result, error) {
 func (p *Publisher) list(ctx context.Context) (List, error) {
 	var nodes corev1.NodeList
 	err := p.Source.Client.List(ctx, &nodes, client.UnsafeDisableDeepCopy)
-	running := lo.Uniq(lo.Map(nodes.Items, func(n corev1.Node, _ int) string { return n.Labels[corev1.LabelInstanceTypeStable] }))
+	running := lo.UniqMap(nodes.Items, func(n corev1.Node, _ int) string { return n.Labels[corev1.LabelInstanceTypeStable] })
 	return List{
 		Spot: p.Source.Provider.SpotPrices.Latest(),
 		OnDemand: lo.FilterSliceToMap(p.OnDemand.InstanceTypes(), func(name ec2types.InstanceType) (string, float64, bool) {
