@@ -7,7 +7,6 @@ import (
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
-	"sigs.k8s.io/karpenter/pkg/scheduling"
 
 	"github.com/cluster-orch/cluster-orch/pkg/cost"
 	"github.com/cluster-orch/cluster-orch/pkg/planner"
@@ -48,9 +47,7 @@ func Statement(c *Cluster, usage []cost.Usage) *cost.Statement {
 func Unusable(pools []planner.Pool, commitments []cost.Commitment) []string {
 	var kinds []cost.Usage
 	for _, pool := range lo.Ternary(len(commitments) == 0, nil, pools) {
-		template := pool.NodePool.Spec.Template
-		allowed := scheduling.NewNodeSelectorRequirementsWithMinValues(template.Spec.Requirements...)
-		allowed.Add(scheduling.NewLabelRequirements(template.Labels).Values()...)
+		allowed := planner.Requirements(pool.NodePool)
 		for _, it := range pool.InstanceTypes {
 			for _, o := range lo.Ternary(it.Requirements.Intersects(allowed) == nil, it.Offerings, nil) {
 				if o.CapacityType() != karpv1.CapacityTypeSpot && o.Requirements.Intersects(allowed) == nil {

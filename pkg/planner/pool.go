@@ -33,6 +33,19 @@ type pool struct {
 // maxVariants bounds the copies of a NodePool's offerings.
 const maxVariants = 32
 
+// Requirements are those of a NodePool's template, with the labels that all its nodes have once they have started.
+func Requirements(np *karpv1.NodePool) scheduling.Requirements {
+	requirements := scheduling.NewNodeSelectorRequirementsWithMinValues(np.Spec.Template.Spec.Requirements...)
+	labels := lo.Assign(np.Spec.Template.Labels, map[string]string{
+		karpv1.NodePoolLabelKey: np.Name, karpv1.NodeRegisteredLabelKey: "true", karpv1.NodeInitializedLabelKey: "true",
+	})
+	if ref := np.Spec.Template.Spec.NodeClassRef; ref != nil {
+		labels[karpv1.NodeClassLabelKey(ref.GroupKind())] = ref.Name
+	}
+	requirements.Add(scheduling.NewLabelRequirements(labels).Values()...)
+	return requirements
+}
+
 func (m *model) readPools() error {
 	var errs []error
 	for i := range m.in.Pools {
@@ -44,15 +57,7 @@ func (m *model) readPools() error {
 		if err != nil {
 			errs = append(errs, fmt.Errorf("NodePool %q: %w", np.Name, err))
 		}
-		p := &pool{Pool: &m.in.Pools[i], name: np.Name, weight: lo.FromPtr(np.Spec.Weight), policy: policy}
-		p.requirements = scheduling.NewNodeSelectorRequirementsWithMinValues(np.Spec.Template.Spec.Requirements...)
-		labels := lo.Assign(np.Spec.Template.Labels, map[string]string{
-			karpv1.NodePoolLabelKey: np.Name, karpv1.NodeRegisteredLabelKey: "true", karpv1.NodeInitializedLabelKey: "true",
-		})
-		if ref := np.Spec.Template.Spec.NodeClassRef; ref != nil {
-			labels[karpv1.NodeClassLabelKey(ref.GroupKind())] = ref.Name
-		}
-		p.requirements.Add(scheduling.NewLabelRequirements(labels).Values()...)
+		p := &pool{Pool: &m.in.Pools[i], name: np.Name, weight: lo.FromPtr(np.Spec.Weight), policy: policy, requirements: Requirements(np)}
 		for _, key := range slices.Sorted(maps.Keys(p.requirements)) {
 			if r := p.requirements[key]; r.MinValues != nil {
 				p.minValues = append(p.minValues, r)

@@ -2,10 +2,8 @@ package simulation
 
 import (
 	"context"
-	"encoding/json"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	awsv1 "github.com/aws/karpenter-provider-aws/pkg/apis/v1"
@@ -13,7 +11,6 @@ import (
 	"github.com/aws/karpenter-provider-aws/pkg/providers/instance/filter"
 	"github.com/awslabs/operatorpkg/status"
 	"github.com/samber/lo"
-	corev1 "k8s.io/api/core/v1"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	"sigs.k8s.io/karpenter/pkg/cloudprovider"
 	"sigs.k8s.io/karpenter/pkg/scheduling"
@@ -32,9 +29,9 @@ type cloud struct {
 	s *Simulation
 	// unavailable says until when the provider leaves an offering out.
 	unavailable map[cost.Offering]time.Time
-	// lean has each pool's types, for the market's list that begins at leanOf.
-	lean   map[string][]*cloudprovider.InstanceType
-	leanOf *planner.Pool
+	// menus has each pool's, for the market's list that begins at menusOf.
+	menus   map[string]menu
+	menusOf *planner.Pool
 }
 
 func (*cloud) GetSupportedNodeClasses() []status.Object {
@@ -44,7 +41,12 @@ func (*cloud) GetSupportedNodeClasses() []status.Object {
 func (c *cloud) GetInstanceTypes(_ context.Context, pool *karpv1.NodePool) ([]*cloudprovider.InstanceType, error) {
 	maps.DeleteFunc(c.unavailable, func(_ cost.Offering, until time.Time) bool { return !c.s.now.Before(until) })
 	short := lo.SliceToMap(lo.Keys(c.unavailable), func(o cost.Offering) (string, bool) { return o.InstanceType, true })
-	return lo.Map(c.types(pool.Name), func(it *cloudprovider.InstanceType, _ int) *cloudprovider.InstanceType {
+	running := lo.SliceToMap(c.s.nodes, func(n *Node) (string, bool) { return n.Offering.InstanceType, true })
+	m := c.menu(pool.Name)
+	types := lo.Filter(m.types, func(it *cloudprovider.InstanceType, _ int) bool {
+		return len(short) > 0 || running[it.Name] || !m.outdone[it.Name]
+	})
+	return lo.Map(types, func(it *cloudprovider.InstanceType, _ int) *cloudprovider.InstanceType {
 		if !short[it.Name] {
 			return it
 		}
@@ -56,34 +58,14 @@ func (c *cloud) GetInstanceTypes(_ context.Context, pool *karpv1.NodePool) ([]*c
 	}), nil
 }
 
-// types leaves out the offerings that a pool forbids, and the labels that no pool or pod
-// asks about. That changes none of Karpenter's decisions, and spares it most of its work.
-func (c *cloud) types(name string) []*cloudprovider.InstanceType {
-	if pools := c.s.market.list(); c.leanOf != &pools[0] {
-		c.leanOf, c.lean = &pools[0], map[string][]*cloudprovider.InstanceType{}
+func (c *cloud) menu(name string) menu {
+	if pools := c.s.market.list(); c.menusOf != &pools[0] {
+		c.menusOf, c.menus = &pools[0], map[string]menu{}
 	}
-	if c.lean[name] != nil {
-		return c.lean[name]
+	if !lo.HasKey(c.menus, name) {
+		c.menus[name] = newMenu(c.s.market.pool(name), c.s.workloads)
 	}
-	asked := string(lo.Must(json.Marshal(lo.Map(c.s.workloads, func(w *Workload, _ int) corev1.PodSpec { return w.template.Spec }))))
-	pool := c.s.market.pool(name)
-	allowed := scheduling.NewNodeSelectorRequirementsWithMinValues(pool.NodePool.Spec.Template.Spec.Requirements...)
-	allowed.Add(scheduling.NewLabelRequirements(pool.NodePool.Spec.Template.Labels).Values()...)
-	trim := func(all scheduling.Requirements) scheduling.Requirements {
-		return lo.PickBy(all, func(key string, _ *scheduling.Requirement) bool {
-			return slices.Contains([]string{corev1.LabelInstanceTypeStable, corev1.LabelTopologyZone, karpv1.CapacityTypeLabelKey}, key) || allowed.Has(key) || strings.Contains(asked, `"`+key+`"`)
-		})
-	}
-	c.lean[name] = lo.Map(pool.InstanceTypes, func(it *cloudprovider.InstanceType, _ int) *cloudprovider.InstanceType {
-		lean := fleet.WithOfferings(it, lo.FilterMap(it.Offerings, func(o *cloudprovider.Offering, _ int) (*cloudprovider.Offering, bool) {
-			trimmed := *o
-			trimmed.Requirements = lo.Ternary(o.CapacityType() == karpv1.CapacityTypeReserved, o.Requirements, trim(o.Requirements))
-			return &trimmed, o.Available && o.Requirements.Intersects(allowed) == nil
-		}))
-		lean.Requirements = trim(it.Requirements)
-		return lean
-	})
-	return c.lean[name]
+	return c.menus[name]
 }
 
 func (c *cloud) shuns(o cost.Offering) bool { return c.s.now.Before(c.unavailable[o]) }
@@ -97,7 +79,11 @@ func (c *cloud) buy(claim *karpv1.NodeClaim) (choice, bool) {
 	types := lo.Uniq(lo.Map(choices, func(o choice, _ int) *cloudprovider.InstanceType { return o.instanceType }))
 	types, _ = filter.ExoticInstanceTypeFilter(scheduling.NewNodeSelectorRequirementsWithMinValues(claim.Spec.Requirements...)).FilterReject(types)
 	choices = lo.Filter(choices, func(o choice, _ int) bool { return slices.Contains(lo.Subset(types, 0, fleetTypes), o.instanceType) })
-	return c.s.ask(choices, func(refused choice) { c.shun(refused.id()) })
+	bought, ok := c.s.ask(choices, func(refused choice) { c.shun(refused.id()) })
+	if ok {
+		bought = c.menu(claim.Labels[karpv1.NodePoolLabelKey]).lean(bought)
+	}
+	return bought, ok
 }
 
 // interrupt is Karpenter's answer to a notice on its queue.
