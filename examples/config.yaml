@@ -12,6 +12,7 @@ spec:
     enableSpotToSpot: true
     minSpotSavingPercent: 15
     evictionCost: "0.01"
+    orderScaleDowns: true
     surgeSingleReplicas: true # false
     disruption: # unset, so each NodePool's own applies alone
       criteria: WhenEmptyOrUnderutilized

@@ -85,6 +85,8 @@ func (v *view) obstacle(m *member, np *karpv1.NodePool, reason Reason) (why Stay
 		return Stay{Reason: Policy, Message: "consolidationPolicy is WhenEmpty"}, true
 	case v.settledAt(m).After(v.Now):
 		return Stay{Reason: Recent, Message: fmt.Sprintf("its pods changed within consolidateAfter (%s)", d.ConsolidateAfter.Duration)}, true
+	case v.awaitsRebound(m):
+		return Stay{Reason: Recent, Message: "its pods have only just left, and demand has lately come back within minutes"}, true
 	}
 	if why, ok := v.closed(reason); ok {
 		return why, true
@@ -155,8 +157,12 @@ func (m *member) offering() cost.Offering { return cost.OfferingOf(m.claim.Label
 // hourlyCost is what a node costs now, with its surcharge, and the least that it has lately.
 func (v *view) hourlyCost(m *member) (now, low float64, ok bool) {
 	if v.instanceTypes == nil {
+		running := lo.SliceToMap(v.Claims, func(claim *karpv1.NodeClaim) (string, bool) {
+			return claim.Labels[corev1.LabelInstanceTypeStable], true
+		})
 		v.instanceTypes = lo.SliceToMap(v.Pools, func(p planner.Pool) (string, map[string]*cloudprovider.InstanceType) {
-			return p.NodePool.Name, lo.KeyBy(p.InstanceTypes, func(it *cloudprovider.InstanceType) string { return it.Name })
+			types := lo.Filter(p.InstanceTypes, func(it *cloudprovider.InstanceType, _ int) bool { return running[it.Name] })
+			return p.NodePool.Name, lo.KeyBy(types, func(it *cloudprovider.InstanceType) string { return it.Name })
 		})
 	}
 	o := m.offering()

@@ -22,7 +22,7 @@ import (
 func SettingsOf(spec v1alpha1.ConfigSpec) (Settings, error) {
 	s, packing, r := DefaultSettings(), spec.Binpacking, &specReader{}
 	s.Disabled, s.DryRun, s.Surge = spec.Disabled, spec.DryRun, packing.SurgeSingleReplicas
-	s.SpotToSpot = lo.FromPtrOr(packing.EnableSpotToSpot, s.SpotToSpot)
+	s.SpotToSpot, s.OrderScaleDowns = lo.FromPtrOr(packing.EnableSpotToSpot, s.SpotToSpot), lo.FromPtrOr(packing.OrderScaleDowns, s.OrderScaleDowns)
 	if percent := packing.MinSavingPercent; percent != nil {
 		s.MinSaving = float64(*percent) / 100
 	}

@@ -41,6 +41,7 @@ binpacking:
   enableSpotToSpot: false
   minSpotSavingPercent: 25
   evictionCost: "0"
+  orderScaleDowns: false
   surgeSingleReplicas: true
 nodePreferences: {ttl: 48h, nodePoolLimits: {cpu: 100}, reverseFallbackInterval: 6h}
 spot: {strategy: LeastInterrupted, maxPoolSharePercent: 25, minPoolsPerWorkload: 1, rebalance: false, surgeReplicas: false, deleteBlockedPods: true}

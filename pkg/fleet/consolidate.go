@@ -94,7 +94,6 @@ func Consolidate(ctx context.Context, c *Cluster) (Consolidation, error) {
 	open, blocked := s.unblocked(s.withoutBadAnnotations(s.in.Pools))
 	safe, shunned := s.unshunned(open, unsafe)
 	s.in.Pools, s.short = safe, blocked || shunned
-	s.addSwings(s.in.Premiums)
 
 	due := lo.SliceToMap(choices[:], func(r Reason) (Reason, map[string][]planner.Source) { return r, map[string][]planner.Source{} })
 	for node, m := range s.members {
@@ -135,6 +134,7 @@ func Consolidate(ctx context.Context, c *Cluster) (Consolidation, error) {
 	err := errors.Join(s.rearrange(ctx, due), s.evictSparse())
 	s.explainCovered()
 	s.keepShortfalls()
+	s.orderScaleDowns()
 	return s.Consolidation, err
 }
 

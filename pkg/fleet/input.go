@@ -64,7 +64,7 @@ func (v *view) inputAsIs(pods []*corev1.Pod) (in planner.Input, members []*membe
 func (v *view) groups(pods []*corev1.Pod) []planner.Group {
 	return lo.Map(pods, func(pod *corev1.Pod, _ int) planner.Group {
 		storage := v.Storage[pod.UID]
-		return planner.Group{Pod: pod, Count: 1, VolumeTopology: storage.Topology, Volumes: storage.Volumes, Fixed: podutils.IsOwnedByNode(pod) || isDetached(pod)}
+		return planner.Group{Pod: pod, Count: 1, VolumeTopology: storage.Topology, Volumes: storage.Volumes, Fixed: isStatic(pod) || isDetached(pod)}
 	})
 }
 

@@ -2,13 +2,15 @@ package fleet
 
 import (
 	"fmt"
+	"slices"
 
+	"github.com/go-logr/logr"
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	podutils "sigs.k8s.io/karpenter/pkg/utils/pod"
+	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 )
 
 // podBudget is a PodDisruptionBudget, with what a decision has spent of it.
@@ -72,9 +74,16 @@ func (v *view) spendWithoutSurge(pod *corev1.Pod) bool {
 	return true
 }
 
+// rides reports whether a pod tolerates the taint of a node that is being emptied.
+func rides(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Spec.Tolerations, func(t corev1.Toleration) bool {
+		return t.ToleratesTaint(logr.Discard(), &karpv1.DisruptedNoScheduleTaint, false)
+	})
+}
+
 // riders holds the pods that stop with the node instead of being evicted.
 func (m *member) riders() []*corev1.Pod {
-	return lo.Filter(m.movable, func(pod *corev1.Pod, _ int) bool { return podutils.ToleratesDisruptedNoScheduleTaint(pod) })
+	return lo.Filter(m.movable, func(pod *corev1.Pod, _ int) bool { return rides(pod) })
 }
 
 // blockedRiders says which PodDisruptionBudget would be broken if a node's riders all stopped now. No API guards that.

@@ -57,6 +57,7 @@ func (s *search) ask(rounds []planner.Round, rules planner.MoveRules) ([]planner
 	if question == s.Recall.question && s.Now.Before(s.Recall.until) {
 		return nil, s.Recall.stays, nil
 	}
+	s.addSwings(s.in.Premiums)
 	moves, stays, err := planner.Rearrange(s.in, rounds, rules)
 	if len(moves) > 0 || err != nil {
 		s.Recall = Recall{}

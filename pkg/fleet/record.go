@@ -11,11 +11,13 @@ import (
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	podutils "sigs.k8s.io/karpenter/pkg/utils/pod"
 
 	"github.com/cluster-orch/cluster-orch/pkg/apis/v1alpha1"
+	"github.com/cluster-orch/cluster-orch/pkg/planner"
 )
 
 // record is a move as it is written on each of its sources. It is all that a new leader needs to finish or undo it.
@@ -146,7 +148,11 @@ func (mv *move) nameOf(target *member) string {
 }
 
 func needsPlace(pod *corev1.Pod) bool {
-	return podutils.IsActive(pod) && !podutils.IsOwnedByDaemonSet(pod) && !podutils.IsOwnedByNode(pod) && !isDetached(pod)
+	return podutils.IsActive(pod) && !planner.IsDaemon(pod) && !isStatic(pod) && !isDetached(pod)
+}
+
+func isStatic(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.OwnerReferences, func(o metav1.OwnerReference) bool { return o.Kind == "Node" && o.APIVersion == "v1" })
 }
 
 func (m *member) evacuating() bool { return m.record != nil && m.record.ID == evacuation }

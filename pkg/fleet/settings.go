@@ -33,6 +33,8 @@ type Settings struct {
 	Surge bool
 	// SurgeReplicas does the same for the pods of a doomed node, in Deployments of more replicas.
 	SurgeReplicas bool
+	// OrderScaleDowns has the ReplicaSets that grow and shrink give up their pods on the smallest nodes first.
+	OrderScaleDowns bool
 	// MaxAge is when a node is replaced for its age. Zero is never.
 	MaxAge time.Duration
 
@@ -57,7 +59,10 @@ type Settings struct {
 
 // DefaultSettings apply where there is no ClusterOrchestratorConfig.
 func DefaultSettings() Settings {
-	return Settings{MinSaving: 0.03, MinSpotSaving: 0.15, SpotToSpot: true, EvictionCost: 0.01, Diversity: planner.DefaultDiversity(), RiskWeight: 1, CommitmentShare: 1, Rebalance: true, SurgeReplicas: true}
+	return Settings{
+		MinSaving: 0.03, MinSpotSaving: 0.15, SpotToSpot: true, EvictionCost: 0.01, OrderScaleDowns: true,
+		Diversity: planner.DefaultDiversity(), RiskWeight: 1, CommitmentShare: 1, Rebalance: true, SurgeReplicas: true,
+	}
 }
 
 // effective returns a copy of the NodePool with the cluster-wide settings laid over it.

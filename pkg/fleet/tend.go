@@ -75,9 +75,20 @@ func InMove(c *Cluster) bool {
 	})
 }
 
+// littered reports whether moves that are over may have left marks to remove.
+func littered(c *Cluster) bool {
+	return slices.ContainsFunc(c.Claims, func(claim *karpv1.NodeClaim) bool { return claim.Annotations[v1alpha1.Unused] != "" }) ||
+		slices.ContainsFunc(c.Nodes, func(node *corev1.Node) bool {
+			return node.Annotations[v1alpha1.Replaces] != "" || hasTaint(node, v1alpha1.DrainingTaint)
+		}) || slices.ContainsFunc(c.Bound, isDetached)
+}
+
 // Tend takes every move one step further, or undoes it. It reads all from the
 // cluster, so a new leader carries on where the last one stopped. It needs no Pools.
 func Tend(c *Cluster) (Tending, error) {
+	if !InMove(c) && !littered(c) {
+		return Tending{}, nil
+	}
 	t := &tender{view: newView(c), avoided: map[*member]bool{}, taken: map[*corev1.Pod]bool{}}
 	for _, m := range t.members {
 		if m.deleted() {
@@ -179,7 +190,7 @@ func (mv *move) readyAt() time.Time {
 // AwaitsEviction reports whether a pod must be evicted before its node is deleted.
 // Pods that tolerate the taint could come straight back, so they stop with the node.
 func AwaitsEviction(pod *corev1.Pod) bool {
-	return podutils.IsActive(pod) && (isDetached(pod) || (needsPlace(pod) && !podutils.ToleratesDisruptedNoScheduleTaint(pod)))
+	return podutils.IsActive(pod) && (isDetached(pod) || (needsPlace(pod) && !rides(pod)))
 }
 
 func (t *tender) end(m *member, outcome Outcome) {

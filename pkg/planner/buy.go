@@ -14,9 +14,6 @@ import (
 // smallBatch is the millicores of the largest ordinary node.
 const smallBatch = 192_000
 
-// lumpiness is what each doubling of a large node's size adds to its price where demand churns.
-const lumpiness = 0.1
-
 // bought is a new node.
 type bought struct {
 	offering int
@@ -88,7 +85,7 @@ func (m *model) offers() []pack.Offer {
 		reserved := o.capacityType == karpv1.CapacityTypeReserved
 		offers[i] = pack.Offer{Price: o.price + 1e-6, Room: o.room, Uses: o.uses, Scarce: reserved}
 		if m.limited && m.poolOf[i] != 0 {
-			offers[i].Pool, offers[i].Weight = m.poolOf[i], vCPUs(o.it.Capacity)
+			offers[i].Pool, offers[i].Weight = m.poolOf[i], o.vCPUs
 		}
 		if times := float64(o.room[cpuIndex]) / float64(large); times > 1 {
 			offers[i].Price += o.price * lo.Ternary(m.in.Churning, lumpiness*math.Log2(times), 1e-5*times)
@@ -217,13 +214,5 @@ func (a *attempt) charge(n bought, sign int64) {
 	for _, u := range a.offerings[n.offering].uses {
 		a.quotaLeft[u.Quota] -= sign * (u.PerNode + u.PerPod*n.load[0])
 	}
-	a.addCPUs(n.offering, sign*vCPUs(a.offerings[n.offering].it.Capacity))
-}
-
-// floor is the least that the bought nodes' pods could cost, on any offering that one of them is allowed.
-func (a *attempt) floor() float64 { return a.relaxed((*offering).hourly) }
-
-// fluidCost is the floor at the prices that plans compare.
-func (a *attempt) fluidCost() float64 {
-	return a.relaxed(func(o *offering) float64 { return o.price })
+	a.addCPUs(n.offering, sign*a.offerings[n.offering].vCPUs)
 }

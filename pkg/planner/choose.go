@@ -24,11 +24,15 @@ func (mv *mover) choose(near []Source) (best option) {
 		slices.SortFunc(sources, func(a, b Source) int { return slices.Index(near, a) - slices.Index(near, b) })
 		if key := fmt.Sprint(lo.Map(sources, func(s Source, _ int) int { return s.Node })); len(sources) > 0 && len(sources) <= most && !tried[key] {
 			tried[key] = true
+			// A node is tried alone even so, to learn why it stays, unless that would have to be done again and again.
+			if hope := mv.hope(sources); hope <= max(0, best.gain) && (len(sources) > 1 || mv.in.Churning && hope <= 0) {
+				return option{verdict: verdict{against: Stay{SavesTooLittle, "no packing of its pods could pay for moving them"}}}
+			}
 			o = mv.try(sources, 0)
 			// A closer look can only pack the new nodes better, so it is worth taking only if a perfect packing would win.
 			if o.attempt != nil && len(o.attempt.nodes) > 0 && o.against.Reason != NoPlace && !mv.round.Forced {
 				if hope := (option{sources, o.attempt, mv.judge(o.attempt, o.attempt.hopedCost(), sources)}); hope.beats(best) {
-					if closer := mv.try(sources, closerLook); closer.attempt != nil && closer.against.Reason != NoPlace && closer.gain > o.gain {
+					if closer := mv.try(sources, mv.effort(closerLook)); closer.attempt != nil && closer.against.Reason != NoPlace && closer.gain > o.gain {
 						o = closer
 					}
 				}

@@ -4,9 +4,10 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
-	podutils "sigs.k8s.io/karpenter/pkg/utils/pod"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/cluster-orch/cluster-orch/pkg/planner/internal/pack"
 )
@@ -36,6 +37,11 @@ type class struct {
 // moves reports whether the pods need another place when their node goes.
 func (c *class) moves() bool { return !c.daemon && !c.Fixed }
 
+// IsDaemon reports whether a DaemonSet owns a pod. Unlike Karpenter's test, it does not allocate.
+func IsDaemon(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.OwnerReferences, func(o metav1.OwnerReference) bool { return o.Kind == "DaemonSet" && o.APIVersion == "apps/v1" })
+}
+
 // buildClasses sorts the input's pods into classes.
 func (m *model) buildClasses() {
 	k := keyer{labels: selectedLabels(m.in)}
@@ -47,7 +53,7 @@ func (m *model) buildClasses() {
 		key := k.buffer
 		c, ok := byKey[string(key)]
 		if !ok {
-			c = m.newClass(g, maps.Clone(k.requests))
+			c = m.newClass(g, lo.Assign(k.requests))
 			c.workload, byKey[string(key)] = workload, c
 		}
 		return c
@@ -71,13 +77,13 @@ func (m *model) buildClasses() {
 	for _, pod := range m.in.Daemons {
 		g := &Group{Pod: pod}
 		k.key(g)
-		m.daemons = append(m.daemons, m.newClass(g, maps.Clone(k.requests)))
+		m.daemons = append(m.daemons, m.newClass(g, lo.Assign(k.requests)))
 	}
 	m.nameResources()
 }
 
 func (m *model) newClass(g *Group, requests corev1.ResourceList) *class {
-	c := &class{Group: g, requests: requests, daemon: podutils.IsOwnedByDaemonSet(g.Pod), ports: hostPorts(g.Pod)}
+	c := &class{Group: g, requests: requests, daemon: IsDaemon(g.Pod), ports: hostPorts(g.Pod)}
 	if g.Pod.Spec.Priority != nil {
 		c.priority = *g.Pod.Spec.Priority
 	}

@@ -39,7 +39,8 @@ func ClassOf(pod *corev1.Pod) string {
 type keyer struct {
 	labels   []string
 	buffer   []byte
-	requests corev1.ResourceList // of the last pod
+	requests corev1.ResourceList // of the last pod, and not to be changed
+	sum      corev1.ResourceList
 	names    []corev1.ResourceName
 }
 
@@ -55,7 +56,7 @@ func (k *keyer) key(g *Group) {
 		}
 	}
 	k.section()
-	k.requests = resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{UseStatusResources: true, Reuse: k.requests})
+	k.requests = k.requestsOf(pod)
 	k.names = slices.AppendSeq(k.names[:0], maps.Keys(k.requests))
 	slices.Sort(k.names)
 	for _, name := range k.names {
@@ -76,9 +77,17 @@ func (k *keyer) key(g *Group) {
 	k.flag(podutils.HasDRARequirements(pod))
 }
 
+func (k *keyer) requestsOf(pod *corev1.Pod) corev1.ResourceList {
+	if spec := &pod.Spec; len(spec.Containers) == 1 && len(spec.InitContainers)+len(spec.Overhead)+len(pod.Status.ContainerStatuses) == 0 && spec.Resources == nil {
+		return spec.Containers[0].Resources.Requests
+	}
+	k.sum = resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{UseStatusResources: true, Reuse: k.sum})
+	return k.sum
+}
+
 func (k *keyer) placement(g *Group) {
 	spec := &g.Pod.Spec
-	daemon := podutils.IsOwnedByDaemonSet(g.Pod)
+	daemon := IsDaemon(g.Pod)
 	k.flag(daemon)
 	if spec.Affinity != nil {
 		affinity := *spec.Affinity

@@ -176,7 +176,7 @@ func (c *crowding) bars(n bought) func(offering int) bool {
 	}
 	return func(offering int) bool {
 		pool := c.poolOf[offering]
-		return pool != c.poolOf[n.offering] && (taken[pool] || c.promised[pool]+vCPUs(c.offerings[offering].it.Capacity) > c.limit)
+		return pool != c.poolOf[n.offering] && (taken[pool] || c.promised[pool]+c.offerings[offering].vCPUs > c.limit)
 	}
 }
 
@@ -184,7 +184,7 @@ func (c *crowding) bars(n bought) func(offering int) bool {
 func (c *crowding) promise(n bought, standIns []int) {
 	for _, i := range lo.Ternary(c == nil, nil, standIns) {
 		if c.poolOf[i] != c.poolOf[n.offering] {
-			c.promised[c.poolOf[i]] += vCPUs(c.offerings[i].it.Capacity)
+			c.promised[c.poolOf[i]] += c.offerings[i].vCPUs
 		}
 	}
 }

@@ -31,16 +31,28 @@ func Floors(in Input, counts [][]int) ([]float64, error) {
 	}), nil
 }
 
-func (a *attempt) relaxed(price func(*offering) float64) float64 {
+// floor is the least that the bought nodes' pods could cost, on any offering that one of them is allowed.
+func (a *attempt) floor() float64 { return a.relaxation((*offering).hourly)(a.load()) }
+
+// fluidCost is the floor at the prices that plans compare.
+func (a *attempt) fluidCost() float64 {
+	allowed := a.intern(a.allowed())
+	if a.fluids[allowed] == nil {
+		a.fluids[allowed] = a.relaxation(func(o *offering) float64 { return o.price })
+	}
+	return a.fluids[allowed](a.load())
+}
+
+func (a *attempt) load() pack.Vector {
 	load := make(pack.Vector, len(a.resources))
 	for _, n := range a.nodes {
 		load.Add(n.load, 1)
 	}
-	return a.relaxation(price)(load)
+	return load
 }
 
-// relaxation prices a load as a fluid, on the offerings that any of the attempt's pods may use.
-func (a *attempt) relaxation(price func(*offering) float64) func(load pack.Vector) float64 {
+// allowed returns the offerings that any of the attempt's pods may use.
+func (a *attempt) allowed() pack.Set {
 	allowed := pack.NewSet(a.siteCount())
 	for _, l := range a.lots {
 		for _, part := range l.unit {
@@ -50,13 +62,22 @@ func (a *attempt) relaxation(price func(*offering) float64) func(load pack.Vecto
 	if a.useful != nil {
 		allowed.Keep(a.useful)
 	}
-	var offers []pack.Offer
+	return allowed
+}
+
+// relaxation prices a load as a fluid, on the allowed offerings.
+func (a *attempt) relaxation(price func(*offering) float64) func(load pack.Vector) float64 {
+	var frontier pack.Frontier
+	var reserved []pack.Offer
 	var stock []int
-	for i := range allowed.Between(0, len(a.offerings)) {
-		if o := &a.offerings[i]; slices.Min(o.room) >= 0 {
-			offers = append(offers, pack.Offer{Price: price(o) + 1e-12, Room: o.room, Scarce: o.capacityType == karpv1.CapacityTypeReserved})
-			stock = append(stock, o.source.ReservationCapacity)
+	for i := range a.allowed().Between(0, len(a.offerings)) {
+		switch o := &a.offerings[i]; {
+		case slices.Min(o.room) < 0:
+		case o.capacityType == karpv1.CapacityTypeReserved:
+			reserved, stock = append(reserved, pack.Offer{Price: price(o) + 1e-12, Room: o.room}), append(stock, o.source.ReservationCapacity)
+		default:
+			frontier.Add(price(o), o.room)
 		}
 	}
-	return func(load pack.Vector) float64 { return pack.Floor(offers, load, func(i int) int { return stock[i] }) }
+	return func(load pack.Vector) float64 { return frontier.Floor(load, reserved, stock) }
 }

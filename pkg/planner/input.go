@@ -34,8 +34,8 @@ type Input struct {
 	Commitments []cost.Commitment
 	// Diversity spreads spot nodes over pools.
 	Diversity Diversity
-	// Churning says that demand keeps changing. A node that would be a large part of the
-	// cluster then counts as dearer, since it cannot be given back in part.
+	// Churning says that demand keeps changing. A node that would be a large part of the cluster
+	// then counts as dearer, as does a small replacement, and less work goes into each packing.
 	Churning bool
 
 	// IgnorePreferences is Karpenter's PREFERENCE_POLICY=Ignore.
@@ -55,6 +55,8 @@ type Pool struct {
 	AttachLimits map[string]int
 	// Subnets are those of the node class. With none, addresses are not counted.
 	Subnets []Subnet
+	// Memo, if set, speeds up a series of plans with the same instance types.
+	Memo *Memo
 }
 
 // Subnet is a supply of addresses. Pools that name the same ID share it.

@@ -26,6 +26,7 @@ type model struct {
 	stages    []stage
 	quotas    []quota
 	priced    []pack.Offer
+	grains    map[market]float64 // see shortfall
 	// useful, if set, holds the only offerings that any demand could need.
 	useful pack.Set
 	// frugal bars stand-ins that take more of a NodePool's limits than the planned offering.
@@ -59,6 +60,9 @@ const (
 	plenty = int64(1) << 50
 )
 
+// basics are the first resources of every model.
+var basics = []corev1.ResourceName{corev1.ResourcePods, corev1.ResourceCPU, corev1.ResourceMemory}
+
 func compile(in *Input, moving bool) (*model, error) {
 	m := &model{in: in, moving: moving}
 	if err := m.readPools(); err != nil {
@@ -78,7 +82,7 @@ func compile(in *Input, moving bool) (*model, error) {
 
 // nameResources fixes the vectors' entries: those that some class asks for.
 func (m *model) nameResources() {
-	m.resources = []corev1.ResourceName{corev1.ResourcePods, corev1.ResourceCPU, corev1.ResourceMemory}
+	m.resources = slices.Clone(basics)
 	extra := map[corev1.ResourceName]bool{}
 	for _, c := range m.classes {
 		for name := range c.requests {
@@ -89,7 +93,7 @@ func (m *model) nameResources() {
 	}
 	m.resources = append(m.resources, slices.Sorted(maps.Keys(extra))...)
 	for _, c := range m.classes {
-		c.size = m.vector(c.requests)
+		c.size = vector(m.resources, c.requests)
 	}
 }
 
@@ -115,9 +119,9 @@ func quantity(name corev1.ResourceName, v int64) resource.Quantity {
 	}
 }
 
-func (m *model) vector(list corev1.ResourceList) pack.Vector {
-	v := make(pack.Vector, len(m.resources))
-	for d, name := range m.resources {
+func vector(resources []corev1.ResourceName, list corev1.ResourceList) pack.Vector {
+	v := make(pack.Vector, len(resources))
+	for d, name := range resources {
 		if q, ok := list[name]; ok {
 			v[d] = amount(name, q)
 		}
@@ -127,7 +131,7 @@ func (m *model) vector(list corev1.ResourceList) pack.Vector {
 
 // room is the vector for a node's allocatable. A driver with no attach limit has plenty.
 func (m *model) room(allocatable corev1.ResourceList, attachLimit func(driver string) (int, bool)) pack.Vector {
-	v := m.vector(allocatable)
+	v := vector(m.resources, allocatable)
 	for d, name := range m.resources {
 		if driver, ok := strings.CutPrefix(string(name), attachPrefix); ok {
 			v[d] = 1 << 20

@@ -3,6 +3,7 @@ package planner
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/samber/lo"
@@ -103,30 +104,69 @@ func (m *model) isSpot(s Source) bool {
 	return m.in.Nodes[s.Node].Labels[karpv1.CapacityTypeLabelKey] == karpv1.CapacityTypeSpot
 }
 
+// dear is how much more the sources cost than is usual for their room in their NodePool.
+func (mv *mover) dear(sources []Source) float64 {
+	return lo.SumBy(sources, func(s Source) float64 { return max(0, mv.overpaid[s.Node]-usualMarkup*s.HourlyCost) })
+}
+
 // cheaper is the part of a saving that comes from prices: of sources that are dear for their
 // NodePool, of new nodes that are cheaper than any of its own, and of commitments.
 func (mv *mover) cheaper(a *attempt, sources []Source) float64 {
-	return lo.SumBy(sources, func(s Source) float64 { return max(0, mv.overpaid[s.Node]-usualMarkup*s.HourlyCost) }) +
-		lo.SumBy(a.nodes, func(n bought) float64 {
-			return max(0, a.offerings[n.offering].room.Worth(mv.prices)-a.offerings[n.offering].price)
-		}) +
-		a.credit - a.forfeit
+	return mv.dear(sources) + a.credit - a.forfeit + lo.SumBy(a.nodes, func(n bought) float64 {
+		return max(0, a.offerings[n.offering].room.Worth(mv.prices)-a.offerings[n.offering].price)
+	})
+}
+
+func listPrice(sources []Source) float64 {
+	return lo.SumBy(sources, func(s Source) float64 { return s.HourlyCost })
+}
+
+func disruption(sources []Source) float64 {
+	return lo.SumBy(sources, func(s Source) float64 { return s.Disruption })
+}
+
+// lasts is the hours that a saving lasts, of which the part cheaper comes from prices. Each source's share lasts as long as that source's horizon.
+func lasts(sources []Source, saving, cheaper float64) float64 {
+	list := max(listPrice(sources), 1e-12)
+	horizon := lo.SumBy(sources, func(s Source) float64 { return s.Horizon.Hours() * s.HourlyCost }) / list
+	packing := lo.SumBy(sources, func(s Source) float64 { return s.packing().Hours() * s.HourlyCost }) / list
+	if saving <= 0 {
+		return horizon
+	}
+	return packing + (horizon-packing)*lo.Clamp(cheaper/saving, 0, 1)
+}
+
+// hope is the most that emptying the sources could gain, if their pods were a fluid.
+func (mv *mover) hope(sources []Source) float64 {
+	if mv.round.Forced || mv.lowest == nil {
+		return math.Inf(1)
+	}
+	// The pods need new nodes for all that the others have no room for. The sources' own room is part of mv.spare.
+	var needed, own float64
+	for _, s := range sources {
+		needed, own = needed+mv.loads[s.Node].Worth(mv.lowest), own+mv.loads[s.Node].Worth(mv.prices)
+	}
+	after := max(0, needed-mv.spare+lo.SumBy(sources, func(s Source) float64 { return mv.spareOn(s.Node) }))
+	saving := listPrice(sources) - after
+	return saving*lasts(sources, saving, mv.dear(sources)+max(0, own-needed)) - after*mv.rules.Overlap.Hours() - disruption(sources)
+}
+
+// spareOn is the worth of a node's free room at the lowest prices.
+func (mv *mover) spareOn(node int) float64 {
+	return lo.Ternary(mv.closed.Has(node), 0, mv.freeOn(node).Worth(mv.lowest))
 }
 
 // judge weighs emptying the sources against the attempt's new nodes, which cost after.
 func (mv *mover) judge(a *attempt, after float64, sources []Source) verdict {
 	round, rules := mv.round, mv.rules
-	list := lo.SumBy(sources, func(s Source) float64 { return s.HourlyCost })
-	before := list - a.forfeit
+	before := listPrice(sources) - a.forfeit
 	saving := before - after
-	// Each source's part of the saving lasts as long as that source's horizon.
-	horizon := lo.SumBy(sources, func(s Source) float64 { return s.Horizon.Hours() * s.HourlyCost }) / max(list, 1e-12)
-	if packing := lo.SumBy(sources, func(s Source) float64 { return s.packing().Hours() * s.HourlyCost }) / max(list, 1e-12); packing < horizon && saving > 0 {
-		horizon = packing + (horizon-packing)*lo.Clamp(mv.cheaper(a, sources)/saving, 0, 1)
-	}
+	horizon := lasts(sources, saving, mv.cheaper(a, sources))
 	turns := (len(sources) + round.Slots - 1) / max(round.Slots, 1)
 	// The commitments that the sources use pay for nothing else until those are gone.
-	costs := (after+min(a.credit, a.forfeit))*rules.Overlap.Hours()*float64(1+turns)/2 + lo.SumBy(sources, func(s Source) float64 { return s.Disruption })
+	costs := (after+min(a.credit, a.forfeit))*rules.Overlap.Hours()*float64(1+turns)/2 + disruption(sources)
+	// A small new node is soon outgrown, so for as long as a packing lasts it saves no more than a grain would.
+	costs += lo.SumBy(a.nodes, func(n bought) float64 { return a.shortfall(&a.offerings[n.offering]) }) * lasts(sources, 1, 0)
 	v := verdict{gain: saving*horizon - costs}
 	buysSpot := func(n bought) bool { return a.offerings[n.offering].capacityType == karpv1.CapacityTypeSpot }
 	spotToSpot := lo.SomeBy(a.nodes, buysSpot) && lo.SomeBy(sources, a.isSpot)

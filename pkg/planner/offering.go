@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/samber/lo"
-	corev1 "k8s.io/api/core/v1"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	"sigs.k8s.io/karpenter/pkg/cloudprovider"
 	"sigs.k8s.io/karpenter/pkg/scheduling"
@@ -18,9 +17,8 @@ import (
 // offering is one thing that a NodePool can launch, with every label that pods ask about settled.
 type offering struct {
 	*machine
-	source             *cloudprovider.Offering
-	variant            int
-	zone, capacityType string
+	sale
+	variant int
 	// price is what plans compare: with the surcharge and any premium.
 	price float64
 	// room is what is left for pods after DaemonSets.
@@ -30,13 +28,11 @@ type offering struct {
 
 // machine is an instance type in a NodePool.
 type machine struct {
-	pool        *pool
-	it          *cloudprovider.InstanceType
-	index       int
-	allocatable corev1.ResourceList
-	empty       pack.Vector // allocatable, as a vector
-	exotic      bool
-	offerings   []int
+	*listing
+	pool      *pool
+	index     int
+	empty     pack.Vector // allocatable, as a vector
+	offerings []int
 }
 
 // stage is a run of offerings that a pod tries together: those of the NodePools
@@ -45,23 +41,6 @@ type stage struct {
 	start, end int
 	// reach is the end of this weight's offerings.
 	reach int
-}
-
-// The AWS provider's names for what it launches only where nothing else fits.
-const instanceSizeLabel = "karpenter.k8s.aws/instance-size"
-
-var accelerators = []corev1.ResourceName{"nvidia.com/gpu", "amd.com/gpu", "aws.amazon.com/neuron", "aws.amazon.com/neuroncore", "habana.ai/gaudi"}
-
-func isExotic(it *cloudprovider.InstanceType) bool {
-	size, _ := onlyValue(it.Requirements[instanceSizeLabel])
-	return strings.Contains(size, "metal") || accelerated(it.Capacity)
-}
-
-func accelerated(capacity corev1.ResourceList) bool {
-	return slices.ContainsFunc(accelerators, func(name corev1.ResourceName) bool {
-		q := capacity[name]
-		return !q.IsZero()
-	})
 }
 
 func onlyValue(r *scheduling.Requirement) (string, bool) {
@@ -85,7 +64,7 @@ func (o *offering) lastResort() bool {
 
 func (m *model) listOfferings() {
 	asked := m.askedLabels()
-	all := make([]offering, 0, 4096)
+	var all []offering
 	for _, p := range m.pools {
 		p.vary(asked)
 		all = m.appendOfferings(all, p)
@@ -100,6 +79,9 @@ func (m *model) listOfferings() {
 		}
 		if a.price != b.price {
 			return cmp.Compare(a.price, b.price)
+		}
+		if a.machine == b.machine && a.zone != b.zone {
+			return strings.Compare(a.zone, b.zone)
 		}
 		return cmp.Or(strings.Compare(a.pool.name, b.pool.name), strings.Compare(a.it.Name, b.it.Name), strings.Compare(a.zone, b.zone),
 			strings.Compare(a.capacityType, b.capacityType), a.variant-b.variant, strings.Compare(a.reservation(), b.reservation()))
@@ -133,79 +115,26 @@ func compareStages(a, b *offering) int {
 }
 
 func (m *model) appendOfferings(all []offering, p *pool) []offering {
-	wanted := p.requirements.Values()
-	zones, capacityTypes := known{allowed: p.requirements.Get(corev1.LabelTopologyZone)}, known{allowed: p.requirements.Get(karpv1.CapacityTypeLabelKey)}
-	var others []*scheduling.Requirement // on the labels that offerings have besides those two
-	for _, it := range p.InstanceTypes {
-		if cpu := it.Capacity[corev1.ResourceCPU]; cpu.AsApproximateFloat64() > p.policy.MaxCPU || !admits(wanted, it.Requirements) {
-			continue
+	listings := p.listings()
+	all = slices.Grow(all, len(p.variants)*lo.SumBy(listings, func(l *listing) int { return len(l.sales) }))
+	machines, indexes := make([]machine, len(listings)), make([]int, cap(all)-len(all))
+	for i, l := range listings {
+		n := len(l.sales) * len(p.variants)
+		machines[i], indexes = machine{listing: l, pool: p, index: m.machines, empty: l.basics, offerings: indexes[:0:n]}, indexes[n:]
+		if m.machines++; len(m.resources) > len(basics) {
+			machines[i].empty = m.room(l.allocatable, func(driver string) (int, bool) {
+				limit, ok := p.AttachLimits[l.it.Name]
+				return limit, ok && driver == EBSDriver
+			})
 		}
-		for _, group := range it.AllocatableOfferingsList() {
-			if overReserved(group.Allocatable) {
-				continue // the kubelet would reserve more than there is
-			}
-			var mach *machine
-			for _, o := range group.Offerings {
-				capacityType, ok := capacityTypes.of(o.Requirements[karpv1.CapacityTypeLabelKey])
-				if !ok {
-					continue
-				}
-				if others == nil || capacityType == karpv1.CapacityTypeReserved {
-					others = lo.Filter(wanted, func(r *scheduling.Requirement, _ int) bool {
-						return (o.Requirements.Has(r.Key) || slices.Contains(others, r)) && r != zones.allowed && r != capacityTypes.allowed
-					})
-				}
-				zone, ok := zones.of(o.Requirements[corev1.LabelTopologyZone])
-				if !ok || !admits(others, o.Requirements) {
-					continue
-				}
-				if mach == nil {
-					mach = m.newMachine(p, it, group.Allocatable)
-				}
-				id := cost.Offering{InstanceType: it.Name, Zone: zone, CapacityType: capacityType}
-				for v := range p.variants {
-					all = append(all, offering{
-						machine: mach, source: o, variant: v, zone: id.Zone, capacityType: id.CapacityType, price: p.policy.Hourly(o.Price) + m.in.Premiums[id],
-					})
-				}
+		for _, s := range l.sales {
+			price := p.policy.Hourly(s.source.Price) + m.in.Premiums[cost.Offering{InstanceType: l.it.Name, Zone: s.zone, CapacityType: s.capacityType}]
+			for v := range p.variants {
+				all = append(all, offering{machine: &machines[i], sale: s, variant: v, price: price})
 			}
 		}
 	}
 	return all
-}
-
-func overReserved(allocatable corev1.ResourceList) bool {
-	return allocatable.Cpu().Sign() < 0 || allocatable.Memory().Sign() < 0 || allocatable.StorageEphemeral().Sign() < 0
-}
-
-func (m *model) newMachine(p *pool, it *cloudprovider.InstanceType, allocatable corev1.ResourceList) *machine {
-	m.machines++
-	return &machine{
-		pool: p, it: it, index: m.machines - 1, allocatable: allocatable, exotic: isExotic(it),
-		empty: m.room(allocatable, func(driver string) (int, bool) {
-			limit, ok := p.AttachLimits[it.Name]
-			return limit, ok && driver == EBSDriver
-		}),
-	}
-}
-
-// known reads a label with few values without allocating for each offering.
-type known struct {
-	allowed *scheduling.Requirement
-	values  []string
-}
-
-// of returns the label's value, and whether it is allowed.
-func (k *known) of(r *scheduling.Requirement) (string, bool) {
-	if r == nil {
-		return "", true
-	}
-	i := slices.IndexFunc(k.values, r.Has)
-	if i < 0 {
-		value, _ := onlyValue(r)
-		i, k.values = len(k.values), append(k.values, value)
-	}
-	return k.values[i], k.allowed.Has(k.values[i])
 }
 
 func (o *offering) reservation() string {

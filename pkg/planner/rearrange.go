@@ -22,6 +22,7 @@ func Rearrange(in Input, rounds []Round, rules MoveRules) ([]Move, map[int]Stay,
 	m.narrow()
 	mv := &mover{state: newState(m), rules: rules, stays: map[int]Stay{}, shares: CoveredShares(in)}
 	mv.urge, mv.overpaid = make([]float64, len(in.Nodes)), make([]float64, len(in.Nodes))
+	mv.loads = make([]pack.Vector, len(in.Nodes))
 	prices := lo.Map(rounds, func(round Round, _ int) []float64 { return mv.rank(round) })
 	mv.keepers = lo.Range(len(in.Nodes))
 	slices.SortStableFunc(mv.keepers, func(a, b int) int { return cmp.Compare(mv.urge[a], mv.urge[b]) })
@@ -31,7 +32,7 @@ func Rearrange(in Input, rounds []Round, rules MoveRules) ([]Move, map[int]Stay,
 				round.Slots, round.Rolling = round.Slots-len(move.Sources), false
 			}
 		}
-		mv.round, mv.index, mv.prices = round, i, prices[i]
+		mv.round, mv.index, mv.prices, mv.lowest = round, i, prices[i], mv.lowestPrices(round)
 		mv.run()
 	}
 	return mv.moves, mv.stays, nil
@@ -45,6 +46,11 @@ type mover struct {
 	index int
 	// prices value the resources in the round's NodePool.
 	prices []float64
+	// lowest are prices that no offering beats, or nil if some are paid for already. spare is all free room at those.
+	lowest []float64
+	spare  float64
+	// loads is, for each source, the size of the pods that would move.
+	loads []pack.Vector
 	// urge is, for each node, the waste that emptying it would end for each dollar of disruption.
 	urge []float64
 	// overpaid is, for each source, how much more it costs than all its room would at the best prices.
@@ -74,24 +80,17 @@ func (mv *mover) rank(round Round) []float64 {
 	if len(round.Sources) == 0 {
 		return nil
 	}
-	loads, total := map[int]pack.Vector{}, make(pack.Vector, len(mv.resources))
 	for _, s := range round.Sources {
-		loads[s.Node] = make(pack.Vector, len(mv.resources))
+		mv.loads[s.Node] = make(pack.Vector, len(mv.resources))
 		for _, t := range mv.demandOf([]Source{s}) {
-			loads[s.Node].Add(t.class.size, t.count)
-		}
-		total.Add(loads[s.Node], 1)
-	}
-	var offers []pack.Offer
-	for i, o := range mv.offerings {
-		if offer := mv.offers()[i]; o.pool.name == mv.in.Nodes[round.Sources[0].Node].Labels[karpv1.NodePoolLabelKey] && !offer.Scarce {
-			offers = append(offers, offer)
+			mv.loads[s.Node].Add(t.class.size, t.count)
 		}
 	}
-	prices := pack.Prices(offers, total)
+	pool := mv.in.Nodes[round.Sources[0].Node].Labels[karpv1.NodePoolLabelKey]
+	prices := mv.pricesFor(round, func(o *offering) bool { return o.pool.name == pool && o.capacityType != karpv1.CapacityTypeReserved })
 	for _, s := range round.Sources {
 		// Where commitments pay, a node costs what else its room could hold.
-		waste, covered := s.HourlyCost-loads[s.Node].Worth(prices), lo.NthOrEmpty(mv.shares, s.Node)
+		waste, covered := s.HourlyCost-mv.loads[s.Node].Worth(prices), lo.NthOrEmpty(mv.shares, s.Node)
 		mv.overpaid[s.Node] = waste - mv.freeOn(s.Node).Worth(prices)
 		if covered > 0 {
 			waste *= 1 - covered
@@ -105,6 +104,28 @@ func (mv *mover) rank(round Round) []float64 {
 		}
 	}
 	return prices
+}
+
+// pricesFor solves the relaxation for the pods of a round's sources, on some of the offerings.
+func (mv *mover) pricesFor(round Round, among func(*offering) bool) []float64 {
+	total := make(pack.Vector, len(mv.resources))
+	for _, s := range round.Sources {
+		total.Add(mv.loads[s.Node], 1)
+	}
+	var offers pack.Frontier
+	for i := range mv.offerings {
+		if o := &mv.offerings[i]; among(o) && (len(mv.pools) > 1 || mv.useful.Has(i)) {
+			offers.Add(o.price, o.room)
+		}
+	}
+	return pack.Prices(offers, total)
+}
+
+func (mv *mover) lowestPrices(round Round) []float64 {
+	if mv.ledger != nil || slices.ContainsFunc(mv.offerings, func(o offering) bool { return o.capacityType == karpv1.CapacityTypeReserved }) {
+		return nil
+	}
+	return mv.pricesFor(round, func(*offering) bool { return true })
 }
 
 func (mv *mover) demandOf(sources []Source) (demand []tenancy) {
@@ -137,6 +158,7 @@ func (mv *mover) run() {
 			return
 		}
 		near := mv.neighbourhood(queue)
+		mv.spare = lo.SumBy(mv.keepers, mv.spareOn)
 		if best := mv.choose(near); best.attempt != nil {
 			mv.commit(best)
 			near = best.sources
@@ -173,7 +195,7 @@ func (mv *mover) neighbourhood(queue []Source) []Source {
 // commit packs the chosen sources with full effort and records the move.
 func (mv *mover) commit(o option) {
 	if len(o.attempt.nodes) > 0 {
-		if better := mv.try(o.sources, workFor(mv.demandOf(o.sources))); better.beats(o) {
+		if better := mv.try(o.sources, mv.workFor(mv.demandOf(o.sources))); better.beats(o) {
 			o = better
 		}
 	}

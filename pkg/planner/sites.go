@@ -22,6 +22,7 @@ type sites struct {
 	matching  map[string]pack.Set
 	tolerable map[string]pack.Set
 	interned  map[string]*pack.Set
+	fluids    map[*pack.Set]func(load pack.Vector) float64 // see fluidCost
 	cells     map[string][]*pack.Set
 }
 
@@ -46,7 +47,7 @@ func (m *model) nodeSite(node int) int { return len(m.offerings) + node }
 func (m *model) indexSites() {
 	m.columns, m.matching, m.tolerable = map[string]*column{}, map[string]pack.Set{}, map[string]pack.Set{}
 	m.interned, m.cells = map[string]*pack.Set{}, map[string][]*pack.Set{}
-	m.all = pack.NewSet(m.siteCount())
+	m.all, m.fluids = pack.NewSet(m.siteCount()), map[*pack.Set]func(pack.Vector) float64{}
 	groups := map[corev1.Taint]int{}
 	add := func(site int, taints []corev1.Taint) {
 		m.all.Add(site)

@@ -23,7 +23,7 @@ func Solve(in Input) (Plan, error) {
 			demand = append(demand, tenancy{c, c.count})
 		}
 	}
-	s, work := newState(m), workFor(demand)
+	s, work := newState(m), m.workFor(demand)
 	a := s.place(demand, nil, work)
 	// Free room is filled first, class by class. If that falls short, a joint packing may do better.
 	if len(a.seats) > 0 && len(a.nodes) > 0 && len(a.missing()) == 0 {
@@ -44,8 +44,8 @@ func Solve(in Input) (Plan, error) {
 }
 
 // workFor is the search budget, in steps. It grows with the pods, as the money at stake does.
-func workFor(demand []tenancy) int {
-	return 900_000 + 900*min(lo.SumBy(demand, func(d tenancy) int { return d.count }), 50_000)
+func (m *model) workFor(demand []tenancy) int {
+	return m.effort(900_000) + 900*min(lo.SumBy(demand, func(d tenancy) int { return d.count }), 50_000)
 }
 
 // place returns an attempt in which every pod that has a lot also has a node.

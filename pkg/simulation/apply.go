@@ -134,6 +134,7 @@ func (s *Simulation) tolerate(t fleet.Toleration) {
 func (s *Simulation) patchPod(e fleet.Edit[*corev1.Pod]) {
 	p := s.pods[e.Before.UID]
 	was := p.released()
+	p.workload.unsettled = true
 	if p.Pod = e.After; p.released() && !was {
 		s.trace("%s leaves its ReplicaSet", p.Name)
 		s.checkTaking(p)

@@ -54,8 +54,7 @@ func (s *Simulation) down() bool { return s.now.Before(s.autoscaler.back) }
 
 // due is when a pass that last ran at some time runs again. The longer nothing has
 // changed, the more passes are skipped, since only the clock can alter their answer.
-func (s *Simulation) due(last time.Time) time.Time {
-	every := passEvery
+func (s *Simulation) due(last time.Time, every time.Duration) time.Time {
 	switch quiet := s.now.Sub(s.changed); {
 	case s.autoscaler.repriced || quiet < 2*time.Minute:
 		return last.Add(every)
@@ -73,7 +72,8 @@ func (s *Simulation) control(ctx context.Context) time.Time {
 		return s.stock.control(ctx)
 	}
 	a := &s.autoscaler
-	launchAt := func() time.Time { return lo.CoalesceOrEmpty(a.batchCloses, s.due(a.launched)) }
+	launchAt := func() time.Time { return lo.CoalesceOrEmpty(a.batchCloses, s.due(a.launched, passEvery)) }
+	searchAt := func() time.Time { return s.due(a.searched, a.churn.SearchEvery()) }
 	if !s.down() && !s.now.Before(launchAt()) {
 		a.launched, a.batchOpened, a.batchCloses = s.now, time.Time{}, time.Time{}
 		s.provision(ctx)
@@ -88,7 +88,7 @@ func (s *Simulation) control(ctx context.Context) time.Time {
 	if !s.down() && s.notified() {
 		s.interruptions = fleet.Remember(s.bare())
 	}
-	search := !s.now.Before(s.due(a.searched)) && (!doomed || s.now.Sub(a.searched) > fleet.WarningTime)
+	search := !s.now.Before(searchAt()) && (!doomed || s.now.Sub(a.searched) > fleet.WarningTime)
 	if !s.down() && (search || fleet.InMove(s.bare())) {
 		s.tend()
 	}
@@ -101,10 +101,10 @@ func (s *Simulation) control(ctx context.Context) time.Time {
 		return a.back
 	case doomed:
 	case !s.steering() && !fleet.InMove(s.bare()):
-		return lo.Earliest(launchAt(), s.due(a.searched))
+		return lo.Earliest(launchAt(), searchAt())
 	case s.now.Sub(s.changed) > 3*time.Second:
 		// Only deadlines are left to wait for, and any event still ends the wait at once.
-		return lo.Earliest(launchAt(), s.due(a.searched), s.now.Add(5*time.Second))
+		return lo.Earliest(launchAt(), searchAt(), s.now.Add(5*time.Second))
 	}
 	return s.now.Add(tick)
 }
@@ -116,6 +116,9 @@ func (s *Simulation) steering() bool {
 }
 
 func (s *Simulation) provision(ctx context.Context) {
+	if s.PendingPods() == 0 && !slices.ContainsFunc(s.nodes, (*Node).deleted) && !slices.ContainsFunc(s.workloads, func(w *Workload) bool { return w.Kind == Buffer }) {
+		return
+	}
 	c := s.withPools(s.whole())
 	if len(c.Pending)+len(c.Leaving) == 0 {
 		return
@@ -153,7 +156,7 @@ func (s *Simulation) search(ctx context.Context) {
 		return
 	}
 	a := &s.autoscaler
-	if a.repriced || s.now.Sub(a.priced) >= time.Minute {
+	if a.repriced || s.now.Sub(a.priced) >= 5*time.Minute {
 		fleet.ObservePrices(a.prices, c)
 		a.priced = s.now
 	}

@@ -63,7 +63,7 @@ func (c *cloud) menu(name string) menu {
 		c.menusOf, c.menus = &pools[0], map[string]menu{}
 	}
 	if !lo.HasKey(c.menus, name) {
-		c.menus[name] = newMenu(c.s.market.pool(name), c.s.workloads)
+		c.menus[name] = newMenu(c.s.market.pool(name), c.s.workloads, c.s.stock.options.FeatureGates.SpotToSpotConsolidation)
 	}
 	return c.menus[name]
 }

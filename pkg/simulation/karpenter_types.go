@@ -18,28 +18,31 @@ import (
 	"github.com/cluster-orch/cluster-orch/pkg/planner"
 )
 
+// spareTypes is how many better types a spot request keeps, in case some are sold out.
+const spareTypes = 4
+
 // menu is a NodePool's instance types, less what can change none of Karpenter's decisions. That spares it most of its work.
 type menu struct {
-	// types has no offering that the pool forbids, and no label that neither the pool nor a pod asks about.
+	// types has no offering that the pool forbids, and no label that neither minValues nor a pod asks about.
 	types []*cloudprovider.InstanceType
 	// outdone names the types that Karpenter would not buy, nor count, while all others can be had.
 	outdone map[string]bool
 }
 
-func newMenu(pool planner.Pool, workloads []*Workload) menu {
+func newMenu(pool planner.Pool, workloads []*Workload, spotToSpot bool) menu {
 	specs := string(lo.Must(json.Marshal(lo.Map(workloads, func(w *Workload, _ int) corev1.PodSpec { return w.template.Spec }))))
 	asked := func(key string) bool { return strings.Contains(specs, `"`+key+`"`) }
 	allowed := planner.Requirements(pool.NodePool)
 	trim := func(all scheduling.Requirements) scheduling.Requirements {
 		return lo.PickBy(all, func(key string, _ *scheduling.Requirement) bool {
-			return slices.Contains([]string{corev1.LabelInstanceTypeStable, corev1.LabelTopologyZone, karpv1.CapacityTypeLabelKey}, key) || allowed.Has(key) || asked(key)
+			return slices.Contains([]string{corev1.LabelInstanceTypeStable, corev1.LabelTopologyZone, karpv1.CapacityTypeLabelKey}, key) || allowed.Get(key).MinValues != nil || asked(key)
 		})
 	}
 	m := menu{outdone: map[string]bool{}, types: lo.Map(pool.InstanceTypes, func(it *cloudprovider.InstanceType, _ int) *cloudprovider.InstanceType {
 		lean := fleet.WithOfferings(it, lo.FilterMap(it.Offerings, func(o *cloudprovider.Offering, _ int) (*cloudprovider.Offering, bool) {
 			trimmed := *o
 			trimmed.Requirements = lo.Ternary(o.CapacityType() == karpv1.CapacityTypeReserved, o.Requirements, trim(o.Requirements))
-			return &trimmed, o.Available && o.Requirements.Intersects(allowed) == nil
+			return &trimmed, o.Available && o.Requirements.Intersects(allowed) == nil && it.Requirements.Intersects(allowed) == nil
 		}))
 		lean.Requirements = trim(it.Requirements)
 		return lean
@@ -52,7 +55,10 @@ func newMenu(pool planner.Pool, workloads []*Workload) menu {
 	all := lo.Map(m.types, func(it *cloudprovider.InstanceType, i int) traits {
 		return traitsOf(it, asked, slices.Contains(exotic, pool.InstanceTypes[i]))
 	})
-	enough := lo.Ternary(allowed.Get(karpv1.CapacityTypeLabelKey).Has(karpv1.CapacityTypeSpot), disruption.MinInstanceTypesForSpotToSpotConsolidation, 1)
+	enough := 1
+	if allowed.Get(karpv1.CapacityTypeLabelKey).Has(karpv1.CapacityTypeSpot) {
+		enough = lo.Ternary(spotToSpot, disruption.MinInstanceTypesForSpotToSpotConsolidation, spareTypes)
+	}
 	for i, worse := range all {
 		m.outdone[m.types[i].Name] = len(worse.prices) == 0 || lo.CountBy(all, worse.outdoneBy) >= enough
 	}

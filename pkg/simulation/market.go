@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	"sigs.k8s.io/karpenter/pkg/cloudprovider"
 	"sigs.k8s.io/karpenter/pkg/scheduling"
@@ -76,6 +77,7 @@ func (m *market) list() []planner.Pool {
 			})
 			return &cloudprovider.InstanceType{Name: it.Name, Requirements: it.Requirements, Offerings: offerings, Capacity: it.Capacity, Overhead: it.Overhead}
 		})
+		pool.Memo = &planner.Memo{}
 		m.listed = append(m.listed, pool)
 	}
 	return m.listed
@@ -97,8 +99,9 @@ func (m *market) choices(claim *karpv1.NodeClaim, shuns func(cost.Offering) bool
 	allowed := scheduling.NewNodeSelectorRequirementsWithMinValues(claim.Spec.Requirements...)
 	limit, unlimited := strconv.ParseFloat(claim.Annotations[v1alpha1.MaxPrice], 64)
 	var all []choice
+	names := allowed.Get(corev1.LabelInstanceTypeStable)
 	for _, it := range m.pool(claim.Labels[karpv1.NodePoolLabelKey]).InstanceTypes {
-		if it.Requirements.Intersects(allowed) != nil || !resources.Fits(claim.Spec.Resources.Requests, it.Allocatable()) {
+		if !names.Has(it.Name) || it.Requirements.Intersects(allowed) != nil || !resources.Fits(claim.Spec.Resources.Requests, it.Allocatable()) {
 			continue
 		}
 		for _, o := range it.Offerings {

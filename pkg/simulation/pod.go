@@ -126,7 +126,7 @@ func (s *Simulation) deletePod(p *pod) {
 		s.removePod(p)
 		return
 	}
-	p.DeletionTimestamp = new(s.stamp())
+	p.DeletionTimestamp, p.workload.unsettled = new(s.stamp()), true
 	s.podEvent(p)
 	s.After(stopTime, func() { s.removePod(p) })
 	s.stir()
@@ -138,6 +138,7 @@ func (s *Simulation) removePod(p *pod) {
 	}
 	is := func(other *pod) bool { return other == p }
 	p.gone, p.workload.pods = true, slices.DeleteFunc(p.workload.pods, is)
+	p.workload.unsettled = true
 	delete(s.pods, p.UID)
 	if n := p.node; n != nil {
 		n.pods = slices.DeleteFunc(n.pods, is)

@@ -47,6 +47,8 @@ type Workload struct {
 	affinity nodeaffinity.RequiredNodeAffinity
 	replicas int
 	pods     []*pod
+	// unsettled is set until the workload's controller has seen a change to its replicas or pods.
+	unsettled bool
 	// vacancies holds the past of each pod that was evicted and has no successor yet.
 	vacancies [][]*Move
 }
@@ -80,7 +82,7 @@ func (s *Simulation) Add(kind Kind, template *corev1.Pod, replicas int) *Workloa
 
 // Scale sets a workload's replicas. For a Job they are the pods that have yet to finish.
 func (s *Simulation) Scale(w *Workload, replicas int) {
-	w.replicas = replicas
+	w.replicas, w.unsettled = replicas, true
 	s.stir()
 }
 
@@ -114,7 +116,10 @@ func (s *Simulation) reconcile(w *Workload) {
 		}
 		return
 	}
-	if w.Kind == Deployment {
+	if !w.unsettled {
+		return
+	}
+	if w.unsettled = false; w.Kind == Deployment {
 		w.claimPods()
 	}
 	owned := lo.Filter(w.pods, func(p *pod, _ int) bool { return p.active() && !p.released() })

@@ -134,8 +134,7 @@ func Place(pod *corev1.Pod, at Member, s Supply, short bool) *corev1.Pod {
 // number writes a pod's slot, and has a ReplicaSet remove the highest first. A deletion cost of the user's own stays.
 func number(pod *corev1.Pod, slot int, kind string) {
 	costOf := func(slot int) string { return strconv.Itoa(lo.Ternary(slot == 0, surplusCost, -slot)) }
-	cost, costed := pod.Annotations[corev1.PodDeletionCost]
-	if kind == ReplicaSet && (!costed || cost == costOf(MemberOf(pod, "").Slot)) {
+	if kind == ReplicaSet && (!fleet.HasOwnDeletionCost(pod) || pod.Annotations[corev1.PodDeletionCost] == costOf(MemberOf(pod, "").Slot)) {
 		metav1.SetMetaDataAnnotation(&pod.ObjectMeta, corev1.PodDeletionCost, costOf(slot))
 	}
 	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, v1alpha1.Slot, strconv.Itoa(slot))

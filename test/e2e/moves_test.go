@@ -110,6 +110,28 @@ var _ = Describe("Moves", Ordered, ContinueOnFailure, func() {
 		Expect(c.Metrics(ctx)).To(ContainSubstring(`cluster_orch_moves_total{outcome="done",reason="Underutilized"} 1`))
 	})
 
+	// By itself, a ReplicaSet would take its pods from the most crowded node.
+	It("has a ReplicaSet that shrinks keep one node full and one replica elsewhere, and empty the third", func(ctx SpecContext) {
+		const large, small = "m6i.4xlarge", "m6i.xlarge"
+		scale := func(replicas int) {
+			c.apply(ctx, app{team: "ebb", replicas: replicas, resources: "cpu: 3"}.yaml(), pool{team: "ebb", requirements: instanceTypes(large + ", " + small)}.yaml())
+			Eventually(c.pods).WithArguments(ctx, "ebb").Should(HaveLen(replicas))
+			c.awaitRest(ctx)
+		}
+		for _, replicas := range []int{5, 10, 11} {
+			scale(replicas)
+		}
+		Expect(c.types("ebb")).To(ConsistOf(large, large, small))
+		// Churn takes a quarter of an hour to show, but one cost that an earlier leader wrote is enough.
+		mark := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:"1",%q:"1"}}}`, v1alpha1.DeletionCost, corev1.PodDeletionCost)
+		Expect(c.Client.Patch(ctx, &c.pods(ctx, "ebb")[0], client.RawPatch(types.MergePatchType, mark))).To(Succeed())
+		Eventually(c.pods).WithArguments(ctx, "ebb").Should(HaveEach(HaveField("Annotations", HaveKeyWithValue(corev1.PodDeletionCost, Not(Equal("1"))))))
+
+		scale(6)
+		Expect(lo.Values(lo.CountValuesBy(c.pods(ctx, "ebb"), func(pod corev1.Pod) string { return pod.Spec.NodeName }))).To(ConsistOf(5, 1))
+		expectSpent(3, 0)
+	})
+
 	It("turns four nodes into two in one move, as plan foresees, and keeps a zone spread", func(ctx SpecContext) {
 		const zones, large = ", {key: topology.kubernetes.io/zone, operator: In, values: [us-east-1a, us-east-1b]}", "c6a.8xlarge"
 		c.apply(ctx, app{team: "spread", replicas: 4, resources: "cpu: 9", podSpec: `topologySpreadConstraints: [

@@ -1,14 +1,17 @@
 package moves_test
 
 import (
+	"slices"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cluster-orch/cluster-orch/internal/shape"
 	"github.com/cluster-orch/cluster-orch/pkg/cost"
+	"github.com/cluster-orch/cluster-orch/pkg/fleet"
 	"github.com/cluster-orch/cluster-orch/pkg/planner"
 	"github.com/cluster-orch/cluster-orch/pkg/simulation"
 )
@@ -41,7 +44,7 @@ var _ = Describe("Under demand that keeps changing", func() {
 		c, _, stop := swinging("m6i.2xlarge")
 		c.run(2 * time.Hour)
 		Expect(len(c.Evictions) + len(c.Launched)).To(BeZero())
-		Expect(c.LastSearch.Stays).To(HaveEach(HaveField("Reason", BeElementOf(planner.NoSaving, planner.SavesTooLittle))))
+		Expect(c.LastSearch.Stays).To(HaveEach(HaveField("Reason", BeElementOf(planner.NoSaving, planner.SavesTooLittle, fleet.Recent))))
 		stop()
 		c.run(2 * time.Hour)
 		c.expectCost(3 * 0.384)
@@ -71,8 +74,24 @@ var _ = Describe("Under demand that keeps changing", func() {
 		c.run(time.Hour)
 		c.Scale(steady, 60)
 		c.run(10 * time.Minute)
-		Expect(c.evicting()).To(BeFalse(), "the saving of 20 minutes does not pay")
+		Expect(c.evicting()).To(BeFalse(), "the saving of half an hour does not pay")
 		c.until(2*time.Hour, func() bool { return lo.CountBy(nodes, (*simulation.Node).Gone) == 2 })
+	})
+
+	It("does not trade a small node for a smaller one", func() {
+		replaced := func(churn bool) bool {
+			c := newCluster(only("m6i.large", "m6i.xlarge", "m6i.8xlarge"))
+			busy := c.deployment("busy", "15/8Gi")
+			c.nodes(4, "m6i.8xlarge", 2, busy)
+			c.Settings.DryRun = true
+			if churn {
+				c.swing(busy, 7, 8)
+			}
+			node := c.given(simulation.Given{InstanceType: "m6i.xlarge", Zone: "us-east-1b", Pods: []*simulation.Workload{c.deployment("lone", "1500m/2Gi", shape.On(corev1.LabelTopologyZone, "us-east-1b"))}})
+			c.run(time.Hour)
+			return lo.SomeBy(c.LastSearch.Moves, func(m fleet.Move) bool { return slices.Contains(m.Sources, node.Name) })
+		}
+		Expect([]bool{replaced(false), replaced(true)}).To(Equal([]bool{true, false}))
 	})
 
 	It("buys no node that would be most of the cluster", func() {

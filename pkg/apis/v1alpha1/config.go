@@ -83,6 +83,9 @@ type Binpacking struct {
 	// +kubebuilder:default="0.01"
 	// +kubebuilder:validation:Pattern=`^[0-9]{1,6}(\.[0-9]{1,9})?$`
 	EvictionCost string `json:"evictionCost,omitempty"`
+	// OrderScaleDowns gives deletion costs to the pods of ReplicaSets that keep growing and shrinking, so that the smallest nodes empty first.
+	// +kubebuilder:default=true
+	OrderScaleDowns *bool `json:"orderScaleDowns,omitempty"`
 	// SurgeSingleReplicas starts the new pod of a one-replica Deployment, and waits until it is
 	// Ready, before the old one goes. The pod annotation cluster-orch.io/surge overrides it.
 	// +kubebuilder:default=false

@@ -60,6 +60,8 @@ const (
 	Unused = Group + "/unused"
 	// MoveRetry is on a NodeClaim whose move failed, as "<failures> <earliest next try>".
 	MoveRetry = Group + "/move-retry"
+	// DeletionCost, on a pod, repeats the deletion cost that the autoscaler gave it, to tell that from one of the user's own.
+	DeletionCost = Group + "/deletion-cost"
 	// AvoidTaint, with the effect PreferNoSchedule, turns recreated pods away from a node while a move steers them to another.
 	AvoidTaint = Group + "/avoid"
 	// Surge is set by users on a Deployment's pod template, to "true" or "false", and overrides the cluster's setting.

@@ -34,7 +34,7 @@ const Autoscaler = "cluster-orch-autoscaler"
 // Workloads are those of the chart that change the cluster.
 var Workloads = []string{Autoscaler, "cluster-orch-operator", "cluster-orch-distributor"}
 
-// Release waits until the named workloads have no pod, and then undoes every hold and move. It deletes nothing.
+// Release waits until the named workloads have no pod, and then undoes every hold, move and deletion cost of ours. It deletes nothing.
 func Release(ctx context.Context, live client.Client, gone ...string) error {
 	var last error
 	if err := wait.PollUntilContextTimeout(ctx, time.Second, patience, true, func(ctx context.Context) (bool, error) {
@@ -74,7 +74,7 @@ func release(ctx context.Context, live client.Client, gone []string) error {
 	return nil
 }
 
-// Undo returns each object that carries a hold or a move, before and after. The claims
+// Undo returns each object that carries one of those, before and after. The claims
 // come last, since only their records tell our disruption taints from Karpenter's.
 func Undo(nodes []*corev1.Node, claims []*karpv1.NodeClaim, pods []*corev1.Pod) (edits []lo.Tuple2[client.Object, client.Object]) {
 	edit := func(before, after client.Object) {
@@ -96,11 +96,15 @@ func Undo(nodes []*corev1.Node, claims []*karpv1.NodeClaim, pods []*corev1.Pod) 
 		edit(node, after)
 	}
 	for _, pod := range pods {
-		if fields := strings.Fields(pod.Annotations[v1alpha1.Detached]); len(fields) > 1 {
-			after := pod.DeepCopy()
-			metav1.SetMetaDataLabel(&after.ObjectMeta, appsv1.DefaultDeploymentUniqueLabelKey, fields[1])
-			edit(pod, after)
+		fields := strings.Fields(pod.Annotations[v1alpha1.Detached])
+		if len(fields) < 2 && pod.Annotations[v1alpha1.DeletionCost] == "" {
+			continue
 		}
+		after := fleet.WithoutDeletionCost(pod)
+		if len(fields) > 1 {
+			metav1.SetMetaDataLabel(&after.ObjectMeta, appsv1.DefaultDeploymentUniqueLabelKey, fields[1])
+		}
+		edit(pod, after)
 	}
 	for _, claim := range claims {
 		edit(claim, claim.DeepCopy())

@@ -28,9 +28,8 @@ import (
 )
 
 const (
-	// SearchEvery is the least time between searches, and TendEvery between steps of the moves under way.
-	SearchEvery = 10 * time.Second
-	TendEvery   = 500 * time.Millisecond
+	// TendEvery is the time between steps of the moves under way.
+	TendEvery = 500 * time.Millisecond
 	// The next search starts rest times as long after this one as this one took, but within longestRest.
 	rest, longestRest = 5, 2 * time.Minute
 	// noticeBatch lets notices that were sent together be planned together.
@@ -79,7 +78,7 @@ func (c *Controller) Reconcile(ctx context.Context) (reconciler.Result, error) {
 	busy, err := c.tend(ctx)
 	// A search can take seconds, which a doomed node's pods do not have.
 	if err = errors.Join(rescueErr, err); !start.Before(c.nextSearch) && (!doomed || start.Sub(c.nextSearch) > fleet.WarningTime) {
-		c.nextSearch, busy = start.Add(SearchEvery), true
+		c.nextSearch, busy = start.Add(fleet.Churn{}.SearchEvery()), true
 		err = errors.Join(err, c.search(ctx))
 	}
 	switch {
@@ -168,7 +167,7 @@ func (c *Controller) search(ctx context.Context) error {
 	}
 	took := c.source.Clock.Since(start)
 	searchSeconds.Observe(took.Seconds())
-	c.nextSearch, c.recall = start.Add(lo.Clamp(rest*took, SearchEvery, longestRest)), found.Recall
+	c.nextSearch, c.recall = start.Add(lo.Clamp(rest*took, cluster.Churn.SearchEvery(), longestRest)), found.Recall
 	if _, err := c.writer.Apply(ctx, found.Changes); err != nil {
 		return err
 	}

@@ -153,6 +153,12 @@ spec:
                     maximum: 100
                     minimum: 0
                     type: integer
+                  orderScaleDowns:
+                    default: true
+                    description: OrderScaleDowns gives deletion costs to the pods
+                      of ReplicaSets that keep growing and shrinking, so that the
+                      smallest nodes empty first.
+                    type: boolean
                   podEviction:
                     description: PodEviction is off while it is unset.
                     properties:

@@ -93,14 +93,19 @@ func (m *market) dropDominated(sets []*Set, depth int) {
 		price   float64
 		prepaid *Prepaid
 	}
-	var order []way
+	order := make([]way, 0, openable.Len())
 	for o := range openable.Between(0, len(p.Offers)) {
 		order = append(order, way{offer: o, price: p.Offers[o].Price})
 		for k, prepaid := range p.Prepaid[o] {
 			order = append(order, way{o, prepaid.Price, &p.Prepaid[o][k]})
 		}
 	}
-	slices.SortFunc(order, func(a, b way) int { return cmp.Or(cmp.Compare(a.price, b.price), a.offer-b.offer) })
+	slices.SortFunc(order, func(a, b way) int {
+		if a.price != b.price {
+			return cmp.Compare(a.price, b.price)
+		}
+		return a.offer - b.offer
+	})
 	// rivals lists the kept offers by the quota that they are prepaid from, or under -1. No others could dominate.
 	rivals := map[int][]int{}
 

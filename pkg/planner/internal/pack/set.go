@@ -18,6 +18,14 @@ func (s Set) Add(i int) { s[i>>6] |= 1 << (i & 63) }
 // Has reports whether i is in the set.
 func (s Set) Has(i int) bool { return s[i>>6]&(1<<(i&63)) != 0 }
 
+// Len counts the members.
+func (s Set) Len() (n int) {
+	for _, word := range s {
+		n += bits.OnesCount64(word)
+	}
+	return n
+}
+
 // Clone returns a copy.
 func (s Set) Clone() Set { return slices.Clone(s) }
 

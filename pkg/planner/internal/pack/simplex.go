@@ -1,6 +1,9 @@
 package pack
 
-import "math"
+import (
+	"math"
+	"slices"
+)
 
 // cover is a revised simplex for "buy columns to cover a demand at least cost".
 // Columns are offered one at a time, so they can be generated from the duals.
@@ -114,9 +117,9 @@ func Prices(offers []Offer, demand Vector) []float64 {
 	lp, column := newCover(need, unit), make([]float64, len(demand))
 	for round := 0; ; round++ {
 		best, bargain := -1, 1.0
-		for i, o := range offers {
-			if r := o.Room.Worth(lp.duals) / o.Price; r > bargain {
-				best, bargain = i, r
+		for i := range offers {
+			if worth := offers[i].Room.Worth(lp.duals); worth > bargain*offers[i].Price {
+				best, bargain = i, worth/offers[i].Price
 			}
 		}
 		if best >= 0 && round < 100 {
@@ -135,15 +138,36 @@ func Prices(offers []Offer, demand Vector) []float64 {
 	}
 }
 
-// Floor is a lower bound on the cost of holding the demand. stock gives the
-// number of each Scarce offer.
-func Floor(offers []Offer, demand Vector, stock func(offer int) int) float64 {
-	prices := Prices(plentiful(offers), demand)
-	floor := demand.Worth(prices)
-	for i, o := range offers {
-		if o.Scarce {
-			floor -= float64(stock(i)) * max(0, o.Room.Worth(prices)-o.Price)
+// Frontier is the offers that a fluid could want: no other gives more of everything for a dollar.
+type Frontier []Offer
+
+// Add adds an offer, unless another is better.
+func (f *Frontier) Add(price float64, room Vector) {
+	beats := func(a, b *Offer) bool {
+		for d := range a.Room {
+			if float64(a.Room[d])*b.Price < float64(b.Room[d])*a.Price {
+				return false
+			}
 		}
+		return true
+	}
+	offer := Offer{Price: price + 1e-12, Room: room}
+	for i := len(*f) - 1; i >= 0; i-- {
+		if kept := &(*f)[i]; beats(kept, &offer) {
+			return
+		} else if beats(&offer, kept) {
+			*f = slices.Delete(*f, i, i+1)
+		}
+	}
+	*f = append(*f, offer)
+}
+
+// Floor is a lower bound on the cost of holding the demand, with a stock of each scarce offer besides.
+func (f Frontier) Floor(demand Vector, scarce []Offer, stock []int) float64 {
+	prices := Prices(f, demand)
+	floor := demand.Worth(prices)
+	for i, o := range scarce {
+		floor -= float64(stock[i]) * max(0, o.Room.Worth(prices)-o.Price)
 	}
 	return max(floor, 0)
 }
