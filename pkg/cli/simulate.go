@@ -48,7 +48,7 @@ models of kube-scheduler and EC2. It needs no cluster. With no files it replays 
 	flags.StringVar(&o.demand, "demand", "", `a CSV file with a column "minute", and for each workload its share of the replicas`)
 	flags.StringVar(&o.spotTrace, "spot-trace", "", "a CSV file of spot capacity over time (default: each pool is reclaimed once in ten days)")
 	flags.BoolVar(&o.compare, "compare", false, "also run Karpenter, with defaults and tuned, which takes far longer")
-	flags.Int64Var(&o.sizeCap, "size-cap", 0, "the most vCPUs of tuned Karpenter's nodes (default: the cap that does best in the first two hours)")
+	flags.Int64Var(&o.sizeCap, "size-cap", 0, "the most vCPUs of tuned Karpenter's nodes (default: the cap that does best at the start of the demand)")
 	flags.DurationVar(&o.length, "for", 0, "replay only so much of the demand, such as 24h")
 	flags.Uint64Var(&o.seed, "seed", 1, "draws the interruptions, and the scheduler's ties")
 	flags.StringVarP(&o.output, "output", "o", "table", "table, json or html")

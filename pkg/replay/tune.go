@@ -10,18 +10,18 @@ import (
 	"github.com/cluster-orch/cluster-orch/pkg/planner"
 )
 
-// trial is how much of the demand each size cap is tried on.
-const trial = 2 * time.Hour
+// Each size cap is tried on a share of the demand, and on at least shortestTrial. Small caps do best at first, since they launch better.
+const trialShare, shortestTrial = 7, 2 * time.Hour
 
 // Tuned is Karpenter with spot-to-spot consolidation on, and a size cap.
 func Tuned(sizeCap int64) Side {
 	return Side{Name: "karpenter-tuned", Karpenter: true, SpotToSpot: true, SizeCap: sizeCap}
 }
 
-// Tune returns the tuned side whose cap gives the lowest bill over the first two hours. No cap may leave a pod without a type that holds it.
+// Tune returns the tuned side whose cap gives the lowest bill at the start of the demand. No cap may leave a pod without a type that holds it.
 func (r *Replay) Tune(ctx context.Context) (Side, error) {
 	setup := r.Setup
-	setup.Demand = setup.Demand.Cut(trial)
+	setup.Demand = setup.Demand.Cut(max(shortestTrial, setup.Demand.Length/trialShare))
 	short, err := New(setup)
 	if err != nil {
 		return Side{}, err
