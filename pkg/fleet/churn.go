@@ -33,7 +33,7 @@ type Churn struct {
 	// level is the bulk of all pods, and looseSince is by node.
 	level      float64
 	looseSince map[string]time.Time
-	// swinging holds the owners that have both grown and shrunk. It is empty while demand is steady.
+	// swinging holds the owners that have both grown and shrunk, and set no deletion costs. It is empty while demand is steady.
 	swinging map[types.UID]bool
 	rebounds bool
 }
@@ -58,6 +58,8 @@ type replicas struct {
 	count        int
 	cpu, memory  float64
 	grew, shrank bool
+	// costed is set once a pod has had a deletion cost of the user's own.
+	costed bool
 }
 
 // bulk is a rough size in vCPUs, at the usual 4 GiB each.
@@ -77,6 +79,7 @@ func (t *ChurnMeter) Observe(c *Cluster) Churn {
 			requests := resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{})
 			r.cpu, r.memory = requests.Cpu().AsApproximateFloat64(), requests.Memory().AsApproximateFloat64()
 		}
+		r.costed = r.costed || HasOwnDeletionCost(pod)
 		load := loads[pod.Spec.NodeName]
 		owners[owner], loads[pod.Spec.NodeName] = r, [2]float64{load[0] + r.cpu, load[1] + r.memory}
 	}
@@ -92,6 +95,7 @@ func (t *ChurnMeter) Observe(c *Cluster) Churn {
 		if now.level += is.bulk(); is.count != was.count {
 			changed += math.Abs(is.bulk() - was.bulk())
 		}
+		is.costed = is.costed || was.costed
 		if is.grew, is.shrank = was.grew || was.count > 0 && is.count > was.count, was.shrank || is.count < was.count; is.count > 0 {
 			owners[owner] = is
 		}
@@ -100,7 +104,7 @@ func (t *ChurnMeter) Observe(c *Cluster) Churn {
 	now.Packing, t.owners = t.packing(), owners
 	if now.Packing > 0 {
 		now.rebounds = t.rebounds()
-		now.swinging = lo.MapValues(owners, func(r replicas, _ types.UID) bool { return r.grew && r.shrank })
+		now.swinging = lo.MapValues(owners, func(r replicas, _ types.UID) bool { return r.grew && r.shrank && !r.costed })
 	}
 	t.last = now
 	return now

@@ -126,7 +126,7 @@ func Consolidate(ctx context.Context, c *Cluster) (Consolidation, error) {
 	}
 	// Room that has only just opened may be wanted again, so only nodes that must go may use it.
 	for node, m := range lo.Ternary(lo.NoneBy(choices[:], func(r Reason) bool { return r.forced() && len(due[r]) > 0 }), s.members, nil) {
-		if m.claim != nil && s.nodePools[m.pool()] != nil && s.settledAt(m).After(s.Now) {
+		if m.claim != nil && s.nodePools[m.pool()] != nil && (s.settledAt(m).After(s.Now) || s.awaitsRebound(m)) {
 			s.in.Nodes[node].Closed = true
 		}
 	}

@@ -63,6 +63,7 @@ func Evacuate(ctx context.Context, c *Cluster) (Evacuation, error) {
 		maps.DeleteFunc(m.targets, func(_ *corev1.Pod, target *member) bool { return target.initialized() && !target.ready() })
 		homeless = append(homeless, lo.Filter(m.movable, func(pod *corev1.Pod, _ int) bool { return hasOwner(pod) && m.targets[pod] == nil })...)
 	}
+	e.giveUpFirst(mv.sources)
 	routes, err := v.rehouse(ctx, &e.Changes, homeless)
 	for _, m := range mv.sources {
 		m.saveTargets()

@@ -34,9 +34,8 @@ type colony struct {
 
 // orderScaleDowns gives deletion costs to the pods of the ReplicaSets that grow and shrink, and takes ours from those that must have none.
 func (s *search) orderScaleDowns() {
-	if s.Settings.Disabled || s.Settings.DryRun {
-		return
-	}
+	s.giveUpFirst(s.view.members)
+	on := s.Settings.OrderScaleDowns && !s.Settings.Disabled && !s.Settings.DryRun
 	sets, marked := s.replicaSets()
 	for _, owner := range slices.Sorted(maps.Keys(sets)) {
 		set := sets[owner]
@@ -44,7 +43,7 @@ func (s *search) orderScaleDowns() {
 			continue
 		}
 		keys := spreadKeys(set[0].pods[0])
-		free := s.Settings.OrderScaleDowns && len(keys) <= 1 && lo.SomeBy(set, func(c colony) bool { return c.node.claim != nil }) &&
+		free := on && len(keys) <= 1 && lo.SomeBy(set, func(c colony) bool { return c.node.claim != nil }) &&
 			!lo.SomeBy(set, func(c colony) bool { return lo.SomeBy(c.pods, HasOwnDeletionCost) })
 		slices.SortStableFunc(set, func(a, b colony) int { return cmp.Compare(b.rank, a.rank) })
 		switch {
@@ -58,12 +57,23 @@ func (s *search) orderScaleDowns() {
 	}
 }
 
-// replicaSets returns the bound pods of each ReplicaSet, and those sets in which some pod has a cost of ours.
+// giveUpFirst takes our costs from the pods of nodes that are going, so that a scale-down does not spare them.
+func (c *Changes) giveUpFirst(members []*member) {
+	for _, m := range members {
+		if m.going() {
+			c.deal(m.movable, make([]string, len(m.movable)))
+		}
+	}
+}
+
+func (m *member) going() bool { return m.doomed || m.deleted() || m.draining() }
+
+// replicaSets returns each ReplicaSet's pods on nodes that stay, and those sets in which some pod has a cost of ours.
 func (v *view) replicaSets() (sets map[types.UID][]colony, marked map[types.UID]bool) {
 	sets, marked = map[types.UID][]colony{}, map[types.UID]bool{}
 	for _, m := range v.members {
 		rank := m.rank()
-		for _, pod := range m.movable {
+		for _, pod := range lo.Ternary(m.going(), nil, m.movable) {
 			owner := metav1.GetControllerOfNoCopy(pod)
 			if owner == nil || owner.Kind != "ReplicaSet" {
 				continue

@@ -67,7 +67,12 @@ func (mv *mover) choose(near []Source) (best option) {
 		return option{}
 	}
 	for k := 2; k <= len(movable); k++ {
-		try(slices.Clone(movable[:k]))
+		// A node that was not tried alone may be one that cannot move.
+		if why := try(slices.Clone(movable[:k])).against.Reason; mv.in.Churning && (why == NoPlace || why == NotModelled) {
+			movable = lo.Filter(movable, func(s Source, i int) bool {
+				return i >= k || !slices.Contains([]string{NoPlace, NotModelled}, mv.try([]Source{s}, 0).against.Reason)
+			})
+		}
 	}
 	for before := 0.0; lead.gain > before; {
 		before = lead.gain

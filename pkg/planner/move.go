@@ -142,13 +142,11 @@ func (mv *mover) hope(sources []Source) float64 {
 		return math.Inf(1)
 	}
 	// The pods need new nodes for all that the others have no room for. The sources' own room is part of mv.spare.
-	var needed, own float64
-	for _, s := range sources {
-		needed, own = needed+mv.loads[s.Node].Worth(mv.lowest), own+mv.loads[s.Node].Worth(mv.prices)
-	}
-	after := max(0, needed-mv.spare+lo.SumBy(sources, func(s Source) float64 { return mv.spareOn(s.Node) }))
+	after := max(0, lo.SumBy(sources, func(s Source) float64 { return mv.loads[s.Node].Worth(mv.lowest) + mv.spareOn(s.Node) })-mv.spare)
 	saving := listPrice(sources) - after
-	return saving*lasts(sources, saving, mv.dear(sources)+max(0, own-needed)) - after*mv.rules.Overlap.Hours() - disruption(sources)
+	// With another NodePool, all of it could come from prices.
+	cheaper := lo.Ternary(len(mv.pools) > 1, saving, mv.dear(sources))
+	return saving*lasts(sources, saving, cheaper) - after*mv.rules.Overlap.Hours() - disruption(sources)
 }
 
 // spareOn is the worth of a node's free room at the lowest prices.

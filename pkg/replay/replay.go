@@ -98,7 +98,7 @@ func New(setup Setup) (r *Replay, err error) {
 // Run replays the demand. progress, if not nil, is told of the virtual time that each step took.
 func (r *Replay) Run(ctx context.Context, side Side, progress func(time.Duration)) (Run, error) {
 	s, run := simulation.New(r.Seed, r.Start), Run{Side: side, FloorCost: lo.Sum(r.Floor)}
-	if s.Settings = r.Settings; side.Karpenter {
+	if s.Settings, s.Plentiful = r.Settings, r.Spot == nil; side.Karpenter {
 		s.UseKarpenter(side.SpotToSpot)
 	}
 	workloads := s.Load(capped(r.Input, side.SizeCap))

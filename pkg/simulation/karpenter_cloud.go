@@ -44,7 +44,7 @@ func (c *cloud) GetInstanceTypes(_ context.Context, pool *karpv1.NodePool) ([]*c
 	running := lo.SliceToMap(c.s.nodes, func(n *Node) (string, bool) { return n.Offering.InstanceType, true })
 	m := c.menu(pool.Name)
 	types := lo.Filter(m.types, func(it *cloudprovider.InstanceType, _ int) bool {
-		return len(short) > 0 || running[it.Name] || !m.outdone[it.Name]
+		return !c.s.Plentiful || len(short) > 0 || running[it.Name] || !m.outdone[it.Name]
 	})
 	return lo.Map(types, func(it *cloudprovider.InstanceType, _ int) *cloudprovider.InstanceType {
 		if !short[it.Name] {

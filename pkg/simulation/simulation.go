@@ -37,6 +37,8 @@ type Simulation struct {
 	Boot func(*Node) Boot
 	// SoldOut, if set, says which offerings EC2 refuses.
 	SoldOut func(cost.Offering) bool
+	// Plentiful says that few offerings are ever sold out at once, so that Karpenter need not be shown types that others outdo.
+	Plentiful bool
 	// BeforeWrite, if set, runs between a decision and each of its writes. It may call [Simulation.Restart].
 	BeforeWrite func(Write)
 	// Trace, if set, gets a line for all that happens.

@@ -64,6 +64,16 @@ var _ = Describe("A ReplicaSet that grows and shrinks", func() {
 		Expect(c.Evictions).To(BeEmpty())
 	})
 
+	It("gives up the pods of an interrupted node first, however large", func() {
+		begin()
+		swing()
+		c.Interrupt(large[0])
+		c.run(5 * time.Second)
+		c.Scale(web, 29)
+		c.run(time.Second)
+		Expect([]int{on(large[:1]), on(large[1:]), on(small)}).To(Equal([]int{0, 15, 14}))
+	})
+
 	It("evens out the zones that it spreads over", func() {
 		begin(overZones)
 		swing()
@@ -105,6 +115,9 @@ var _ = Describe("A ReplicaSet that grows and shrinks", func() {
 		web.Pods()[0].Annotations[corev1.PodDeletionCost] = "7"
 		c.run(time.Minute)
 		Expect(costs(web.Pods())).To(Equal([]string{"7"}))
+		delete(web.Pods()[0].Annotations, corev1.PodDeletionCost)
+		swing()
+		Expect(costs(web.Pods())).To(BeEmpty(), "an app that sets costs only while it is busy is left alone")
 	})
 
 	It("loses them when the setting is switched off, or at an uninstall", func() {
