@@ -13,8 +13,8 @@ import (
 // MaxSources is the most nodes that one move empties.
 const MaxSources = 12
 
-// usualMarkup is the share of a node's cost that odd sizes and spreading over pools may add. Churn would buy such a node again.
-const usualMarkup = 0.25
+// markupNoise is how far a node's markup over the best prices shifts with the mix of demand.
+const markupNoise = 0.03
 
 // Source is a node that may be emptied.
 type Source struct {
@@ -104,17 +104,19 @@ func (m *model) isSpot(s Source) bool {
 	return m.in.Nodes[s.Node].Labels[karpv1.CapacityTypeLabelKey] == karpv1.CapacityTypeSpot
 }
 
-// dear is how much more the sources cost than is usual for their room in their NodePool.
-func (mv *mover) dear(sources []Source) float64 {
-	return lo.SumBy(sources, func(s Source) float64 { return max(0, mv.overpaid[s.Node]-usualMarkup*s.HourlyCost) })
+// overpayment is how much more the sources cost than all their room would at their NodePool's best prices.
+func (mv *mover) overpayment(sources []Source) float64 {
+	return lo.SumBy(sources, func(s Source) float64 { return mv.overpaid[s.Node] })
 }
 
-// cheaper is the part of a saving that comes from prices: of sources that are dear for their
-// NodePool, of new nodes that are cheaper than any of its own, and of commitments.
+// cheaper is the part of a saving that comes from prices: what the new nodes cost
+// less than their room would at the sources' markup, and what commitments pay.
 func (mv *mover) cheaper(a *attempt, sources []Source) float64 {
-	return mv.dear(sources) + a.credit - a.forfeit + lo.SumBy(a.nodes, func(n bought) float64 {
-		return max(0, a.offerings[n.offering].room.Worth(mv.prices)-a.offerings[n.offering].price)
-	})
+	list := listPrice(sources)
+	markup := list/max(list-mv.overpayment(sources), 1e-9) - markupNoise
+	return a.credit - a.forfeit + max(0, lo.SumBy(a.nodes, func(n bought) float64 {
+		return a.offerings[n.offering].room.Worth(mv.prices)*markup - a.offerings[n.offering].price
+	}))
 }
 
 func listPrice(sources []Source) float64 {
@@ -145,7 +147,7 @@ func (mv *mover) hope(sources []Source) float64 {
 	after := max(0, lo.SumBy(sources, func(s Source) float64 { return mv.loads[s.Node].Worth(mv.lowest) + mv.spareOn(s.Node) })-mv.spare)
 	saving := listPrice(sources) - after
 	// With another NodePool, all of it could come from prices.
-	cheaper := lo.Ternary(len(mv.pools) > 1, saving, mv.dear(sources))
+	cheaper := lo.Ternary(len(mv.pools) > 1, saving, mv.overpayment(sources))
 	return saving*lasts(sources, saving, cheaper) - after*mv.rules.Overlap.Hours() - disruption(sources)
 }
 

@@ -58,6 +58,20 @@ var _ = Describe("Under demand that keeps changing", func() {
 		c.until(2*time.Hour, func() bool { return allGone(nodes) })
 	})
 
+	DescribeTable("takes a saving to outlast a packing only if the new node is better value", func(size, otherType string, evictionCost float64, replaced bool) {
+		c := newCluster(only("m6i.4xlarge", "c6a.32xlarge", otherType))
+		c.Settings.DryRun, c.Settings.EvictionCost = true, evictionCost
+		c.swing(c.deployment("busy", "126/8Gi", doNotDisrupt), 1, 2)
+		node := c.nodes(1, "m6i.4xlarge", 1, c.deployment("app", size))[0]
+		c.run(time.Hour)
+		Expect(c.RunUntil(GinkgoT().Context(), 20*time.Minute, func() bool {
+			return lo.SomeBy(c.LastSearch.Moves, func(m fleet.Move) bool { return slices.Contains(m.Sources, node.Name) })
+		})).To(Equal(replaced))
+	},
+		Entry("as large, for a tenth less", "15/40Gi", "m6a.4xlarge", 0.04, true),
+		Entry("half as large, for half as much", "7/24Gi", "m6i.2xlarge", 0.25, false),
+	)
+
 	It("still moves to a NodePool that is much cheaper", func() {
 		c, nodes, _ := swinging("m6i.2xlarge")
 		c.Settings.EvictionCost = 0.04
