@@ -45,7 +45,7 @@ func (r *run) usage(ctx context.Context) usage {
 }
 
 func reportUsage(table io.Writer, runs []*run) {
-	fmt.Fprintln(table, "\nThe autoscaler's own use, since it last started")
+	fmt.Fprintln(table, "\nThe autoscaler's own use since it last started, and the whole run's AWS requests")
 	fmt.Fprintln(table, "CONFIGURATION\tUNTIL\tPEAK MEMORY\tCPU\tDECIDING LAUNCHES\tDECIDING MOVES\tKUBERNETES REQUESTS\tAWS REQUESTS")
 	for _, r := range runs {
 		for _, until := range []lo.Entry[string, usage]{
