@@ -1,4 +1,4 @@
-# Every setting but those in addons.yaml, with its default in the comment where the value here differs.
+# Every setting but those in addons.yaml and commitments.yaml, with its default in the comment where the value here differs.
 # docs/consolidation.md describes them.
 apiVersion: cluster-orch.io/v1alpha1
 kind: ClusterOrchestratorConfig

@@ -120,6 +120,9 @@ var _ = Describe("cluster-orch plan with running nodes", func() {
 		},
 		Entry("of another name", "metadata: {name: mine}", `name it "default"`),
 		Entry("with a bad value", "metadata: {name: default}\nspec: {binpacking: {evictionCost: much}}", "spec.binpacking.evictionCost"),
+		Entry("with a value in the wrong case", "metadata: {name: default}\nspec: {binpacking: {disruption: {criteria: whenEmpty}}}", "spec.binpacking.disruption.criteria"),
+		Entry("with a value out of range", "metadata: {name: default}\nspec: {binpacking: {minSavingPercent: 200}}", "spec.binpacking.minSavingPercent"),
+		Entry("that breaks a rule", "metadata: {name: default}\nspec: {nodePreferences: {ttl: 1m}}", "spec.nodePreferences.ttl"),
 	)
 })
 

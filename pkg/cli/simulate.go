@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/cluster-orch/cluster-orch/examples/simulate"
+	"github.com/cluster-orch/cluster-orch/pkg/dashboard"
 	"github.com/cluster-orch/cluster-orch/pkg/replay"
 )
 
@@ -49,7 +50,10 @@ models of kube-scheduler and EC2. It needs no cluster. With no files it replays 
 	flags.StringVar(&o.spotTrace, "spot-trace", "", "a CSV file of spot capacity over time (default: each pool is reclaimed once in ten days)")
 	flags.BoolVar(&o.compare, "compare", false, "also run Karpenter, with defaults and tuned, which takes far longer")
 	flags.Int64Var(&o.sizeCap, "size-cap", 0, "the most vCPUs of tuned Karpenter's nodes (default: the cap that does best at the start of the demand)")
-	flags.DurationVar(&o.length, "for", 0, "replay only so much of the demand, such as 24h")
+	flags.Func("for", "replay only this `length` of the demand, such as 12h or 2d", func(text string) (err error) {
+		o.length, err = dashboard.ParseDuration(text)
+		return err
+	})
 	flags.Uint64Var(&o.seed, "seed", 1, "draws the interruptions, and the scheduler's ties")
 	flags.StringVarP(&o.output, "output", "o", "table", "table, json or html")
 	return cmd
@@ -68,8 +72,8 @@ func (o *simulateOptions) prepare(ctx context.Context) (*replay.Replay, error) {
 	setup := replay.Setup{Seed: o.seed, Start: time.Now().UTC().Truncate(7*24*time.Hour).AddDate(0, 0, 7)}
 	var err error
 	switch bundled := len(o.sources.Paths) == 0; {
-	case o.length < 0 || o.sizeCap < 0:
-		err = errors.New("--for and --size-cap cannot be negative")
+	case o.sizeCap < 0 || o.sizeCap > 0 && !o.compare:
+		err = errors.New("--size-cap is for tuned Karpenter; give a number of vCPUs, with --compare")
 	case bundled != (o.demand == ""):
 		err = errors.New("give both -f and --demand, or neither for the bundled example")
 	case bundled:
@@ -104,7 +108,7 @@ func (o *simulateOptions) prepare(ctx context.Context) (*replay.Replay, error) {
 		r.Notes = append(r.Notes, "Any spot prices are estimates. Give --catalog for real ones.")
 	}
 	for _, skipped := range scenario.Skipped {
-		r.Notes = append(r.Notes, fmt.Sprintf("%d %s left out: %s.", skipped.Count, skipped.Kind, skipped.Reason))
+		r.Notes = append(r.Notes, fmt.Sprintf("%d %s object(s) left out: %s.", skipped.Count, skipped.Kind, skipped.Reason))
 	}
 	return r, nil
 }
@@ -135,7 +139,7 @@ func (o *simulateOptions) run(ctx context.Context, out, status io.Writer) error 
 	}
 	shown := lo.Async0(func() {
 		_ = wait.PollUntilContextCancel(ctx, 5*time.Second, true, func(context.Context) (bool, error) { // it ends with the runs
-			fmt.Fprintf(status, "Replaying %.4g hours: %s\n", r.Demand.Length.Hours(), strings.Join(lo.Map(sides, func(side replay.Side, i int) string {
+			fmt.Fprintf(status, "Replaying %.5g hour(s): %s\n", r.Demand.Length.Hours(), strings.Join(lo.Map(sides, func(side replay.Side, i int) string {
 				return fmt.Sprintf("%s %.0f%%", side.Name, 100*float64(done[i].Load())/float64(r.Demand.Length))
 			}), ", "))
 			return false, nil

@@ -1,6 +1,8 @@
 package planner
 
 import (
+	"strings"
+
 	"net/netip"
 
 	corev1 "k8s.io/api/core/v1"
@@ -83,6 +85,15 @@ type Group struct {
 	Volumes map[string]int
 	// Fixed pods take room on a Node but need no other place if it goes, such as those that are terminating.
 	Fixed bool
+}
+
+// Names lists what people may call a Group's Workload, in lower case and the fullest first.
+func Names(workload string) []string {
+	workload = strings.ToLower(workload)
+	if parts := strings.SplitN(workload, "/", 3); len(parts) == 3 {
+		return []string{workload, parts[0] + "/" + parts[2], parts[1] + "/" + parts[2], parts[2]}
+	}
+	return []string{workload}
 }
 
 // Node is a running or launching node.

@@ -62,7 +62,7 @@ func ReadDemand(name string, file io.Reader) (d Demand, err error) {
 		}
 		d.Steps, d.Length, last = append(d.Steps, Step{time.Duration(at-first) * time.Minute, shares}), time.Duration(2*at-last-first)*time.Minute, at
 	}
-	return d, nil
+	return d, lo.Validate(d.Length <= maxMinutes*time.Minute, "%s lasts over 366 days, since its last row lasts as long as the one before; replay a shorter time", name)
 }
 
 // Cut returns at most the first part of the demand.
@@ -80,18 +80,20 @@ func (d Demand) replicas(groups []planner.Group) (counts [][]int, notes []string
 	if len(groups)*len(d.Steps) > maxCounts {
 		return nil, nil, fmt.Errorf("%d workloads over %d steps are too many; replay a shorter time", len(groups), len(d.Steps))
 	}
+	titles := lo.Map(d.Columns, func(column string, _ int) string { return strings.ToLower(column) })
 	columns := lo.Map(groups, func(g planner.Group, _ int) int {
-		parts := strings.Split(g.Workload, "/")
-		names := []string{g.Workload, parts[0] + "/" + lo.LastOrEmpty(parts), lo.LastOrEmpty(parts)}
-		return slices.IndexFunc(d.Columns, func(column string) bool {
-			return slices.Contains(names, strings.ToLower(column)) || column == g.Workload
-		})
+		for _, name := range planner.Names(g.Workload) {
+			if i := slices.Index(titles, name); i >= 0 {
+				return i
+			}
+		}
+		return -1
 	})
 	if lo.Max(columns) < 0 {
 		columns = lo.Map(groups, func(_ planner.Group, i int) int { return i % len(d.Columns) })
 		notes = append(notes, fmt.Sprintf("No column of the demand is named after a workload, so its %d column(s) are dealt to the %d workload(s) in order.", len(d.Columns), len(groups)))
 	} else if unused := lo.Filter(d.Columns, func(_ string, i int) bool { return !slices.Contains(columns, i) }); len(unused) > 0 {
-		notes = append(notes, fmt.Sprintf("%d column(s) of the demand name no workload and are left out: %q.", len(unused), lo.Subset(unused, 0, 5)))
+		notes = append(notes, fmt.Sprintf("%d column(s) of the demand are left out, since they name no workload or one that another names more fully: %q.", len(unused), lo.Subset(unused, 0, 5)))
 	}
 	if fixed := lo.Count(columns, -1); fixed > 0 {
 		notes = append(notes, fmt.Sprintf("%d workload(s) have no column in the demand, and keep their replicas.", fixed))

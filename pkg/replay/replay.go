@@ -68,7 +68,7 @@ type Run struct {
 // Replay is a setup that is ready to run. Its methods are safe for concurrent use.
 type Replay struct {
 	Setup
-	// Notes says how the demand was matched with the workloads.
+	// Notes says how the demand was matched with the workloads, and the spot trace with the NodePools.
 	Notes []string
 	// Floor is the floor's cost in each hour.
 	Floor []float64
@@ -85,6 +85,7 @@ func New(setup Setup) (r *Replay, err error) {
 	if r.Replicas, r.Notes, err = setup.Demand.replicas(setup.Input.Groups); err != nil {
 		return nil, err
 	}
+	r.Notes = append(r.Notes, setup.Spot.notes(setup.Input.Pools)...)
 	rates, err := planner.Floors(setup.Input, r.Replicas)
 	for i, rate := range rates {
 		for from, to := r.Demand.Steps[i].At, r.Demand.End(i); from < to; {

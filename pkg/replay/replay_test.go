@@ -59,6 +59,7 @@ var _ = DescribeTable("A demand file is refused with the cause", func(text, want
 	Entry(nil, "minute,web\n0,1\n5,75", "such as 0.75 or 75%"),
 	Entry(nil, "minute,web\n0,0,5\n5,1", "decimal comma"),
 	Entry(nil, "minute;web\n0;1\n1.000;1", "thousands separator"),
+	Entry(nil, "minute,web\n0,1\n400000,1", "over 366 days"),
 	Entry(nil, "minute,web\n5,1\n0,1", "sort the rows"),
 	Entry(nil, "minute,web\n0,1\nTotal,1", `"Total" is not a whole number`),
 )
@@ -97,6 +98,33 @@ var _ = Describe("A replay", func() {
 		Expect(named.Floor[0]).To(BeNumerically("<", 0.7*dealt.Floor[0]))
 	})
 
+	It("gives a workload the column that names it most fully", func(ctx SpecContext) {
+		replicas := func(demand string) [][]int { return lo.Must(replay.New(setupOf(ctx, "on-demand", demand))).Replicas }
+		Expect(replicas("minute,web,Deployment/web,default/deployment/api\n0,1,0,0\n30,1,0,0")).To(Equal(replicas("minute,web,api\n0,0,0\n30,0,0")))
+	})
+
+	It("says which pools of a spot trace cannot be bought from", func(ctx SpecContext) {
+		notes := func(capacityType string) []string {
+			setup := setupOf(ctx, capacityType, steady)
+			setup.Spot = lo.Must(replay.ReadSpotTrace("spot.csv", strings.NewReader("instance_type,zone,start_second,end_second,available\nm6a.large,us-east-1a,0,60,1\nm6a.large,us-east1a,0,60,1")))
+			return lo.Must(replay.New(setup)).Notes
+		}
+		Expect(notes("spot")).To(ContainElement(HaveSuffix(`["m6a.large us-east1a"].`)))
+		Expect(notes("on-demand")).To(ContainElement(ContainSubstring("has no effect")))
+	})
+
+	DescribeTable("runs pods that select a label by an older name", func(ctx SpecContext, side replay.Side) {
+		setup := setupOf(ctx, "on-demand", "minute,all\n0,1\n5,1")
+		pod := shape.Pod("old", "1/1Gi", shape.On("beta.kubernetes.io/os", "linux"), shape.On("topology.ebs.csi.aws.com/zone", "us-east-1b"))
+		setup.Input.Groups = []planner.Group{{Workload: "default/Deployment/old", Pod: pod, Count: 2}}
+		Expect(run(ctx, setup, side).Launches).To(Equal(1))
+	}, Entry("under Cluster Orchestrator", replay.ClusterOrch), Entry("under Karpenter", replay.Karpenter))
+
+	It("claims no saving where a side left pods without a node", func() {
+		report := replay.Report{Runs: []replay.Run{{Side: replay.ClusterOrch, Cost: 1, PendingAtEnd: 3}, {Side: replay.Karpenter, Cost: 2}}}
+		Expect(report.Summary()).To(And(ContainElement(ContainSubstring("left 3 pod(s)")), Not(ContainElement(ContainSubstring("below")))))
+	})
+
 	It("lets Karpenter's own controllers launch and consolidate, and reports both sides", func(ctx SpecContext) {
 		setup := setupOf(ctx, "on-demand", shrinking)
 		ours, stock := run(ctx, setup, replay.ClusterOrch), run(ctx, setup, replay.Tuned(16))
@@ -107,7 +135,7 @@ var _ = Describe("A replay", func() {
 		var table, text, page bytes.Buffer
 		report := replay.Report{Hours: 1.5, Runs: []replay.Run{ours, stock}, Floor: lo.Must(replay.New(setup)).Floor, Notes: []string{"<script>"}}
 		Expect([]error{report.WriteTable(&table), report.WriteJSON(&text), report.WriteHTML(&page)}).To(HaveEach(Succeed()))
-		Expect(table.String()).To(MatchRegexp(`bill is \d+\.\d% below that of karpenter-tuned, whose nodes have at most 16 vCPUs`))
+		Expect(table.String()).To(MatchRegexp(`bill is \d+\.\d% below that of karpenter-tuned.\nkarpenter-tuned's nodes have at most 16 vCPUs`))
 		Expect(page.String()).To(And(ContainSubstring(`<polyline class="karpenter-tuned" points="0,`), Not(MatchRegexp("<script|%!|NaN"))))
 		var parsed struct{ Runs []map[string]json.RawMessage }
 		Expect(json.Unmarshal(text.Bytes(), &parsed)).To(Succeed())

@@ -45,11 +45,14 @@ func (r Report) Table() [][]string {
 
 // Summary returns what the table does not say, a sentence each.
 func (r Report) Summary() []string {
-	lines := []string{fmt.Sprintf("The floor over these %.4g hours is $%.2f: the wanted pods on fractional nodes, at list prices.", r.Hours, lo.Sum(r.Floor))}
+	lines := []string{fmt.Sprintf("The floor over %.5g hour(s) is $%.2f: the wanted pods on fractional nodes, at list prices.", r.Hours, lo.Sum(r.Floor))}
 	for i, run := range r.Runs {
-		if saving := 1 - r.Runs[0].Cost/run.Cost; i > 0 && run.Cost > 0 {
-			lines = append(lines, fmt.Sprintf("%s's bill is %.1f%% %s that of %s%s.", r.Runs[0].Name, 100*math.Abs(saving), lo.Ternary(saving < 0, "above", "below"), run.Name,
-				lo.Ternary(run.SizeCap > 0, fmt.Sprintf(", whose nodes have at most %d vCPUs", run.SizeCap), "")))
+		// Bills for different pods say nothing of a saving.
+		if saving := 1 - r.Runs[0].Cost/run.Cost; i > 0 && run.Cost > 0 && run.PendingAtEnd+r.Runs[0].PendingAtEnd == 0 {
+			lines = append(lines, fmt.Sprintf("%s's bill is %.1f%% %s that of %s.", r.Runs[0].Name, 100*math.Abs(saving), lo.Ternary(saving < 0, "above", "below"), run.Name))
+		}
+		if run.SizeCap > 0 {
+			lines = append(lines, fmt.Sprintf("%s's nodes have at most %d vCPUs.", run.Name, run.SizeCap))
 		}
 		if len(run.Faults) > 0 {
 			lines = append(lines, fmt.Sprintf("%s went wrong: %s.", run.Name, run.Faults[0]))

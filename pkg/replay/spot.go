@@ -13,8 +13,11 @@ import (
 
 	"github.com/samber/lo"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+	"sigs.k8s.io/karpenter/pkg/scheduling"
 
 	"github.com/cluster-orch/cluster-orch/pkg/cost"
+	"github.com/cluster-orch/cluster-orch/pkg/fleet"
+	"github.com/cluster-orch/cluster-orch/pkg/planner"
 )
 
 // With no trace, each spot pool is reclaimed whole at random, and is then sold out for a while.
@@ -68,6 +71,29 @@ func ReadSpotTrace(name string, file io.Reader) (trace SpotTrace, err error) {
 		t.levels[0].from = 0
 	}
 	return trace, nil
+}
+
+// notes says which of a trace's pools cannot be bought from.
+func (t SpotTrace) notes(pools []planner.Pool) []string {
+	offered := map[cost.Offering]bool{}
+	for _, pool := range pools {
+		allowed := scheduling.NewNodeSelectorRequirementsWithMinValues(pool.NodePool.Spec.Template.Spec.Requirements...)
+		for _, it := range lo.Ternary(len(t) > 0, pool.InstanceTypes, nil) {
+			for _, o := range it.Offerings {
+				if o.CapacityType() == karpv1.CapacityTypeSpot && allowed.Intersects(o.Requirements) == nil && allowed.Intersects(it.Requirements) == nil {
+					offered[fleet.OfferingOf(it, o)] = true
+				}
+			}
+		}
+	}
+	strange := lo.FilterMap(t, func(s series, _ int) (string, bool) { return s.pool.InstanceType + " " + s.pool.Zone, !offered[s.pool] })
+	switch {
+	case len(strange) == 0:
+		return nil
+	case len(offered) == 0:
+		return []string{"No NodePool allows spot, so the spot trace has no effect."}
+	}
+	return []string{fmt.Sprintf("No NodePool can buy from %d of the spot trace's pools, so they only lend their rows to pools that have none: %q.", len(strange), lo.Subset(strange, 0, 5))}
 }
 
 // spotMarket depends only on the seed, the pool and the time, so every autoscaler faces the same one.

@@ -30,9 +30,7 @@ func Explain(in planner.Input, name string) (*Explanation, error) {
 		first[group.Workload] = i
 	}
 	matches := lo.Filter(lo.Keys(first), func(workload string, _ int) bool {
-		parts := strings.SplitN(workload, "/", 3)
-		return len(parts) == 3 && slices.ContainsFunc([]string{workload, parts[2], parts[1] + "/" + parts[2], parts[0] + "/" + parts[2]},
-			func(form string) bool { return strings.EqualFold(form, name) })
+		return slices.Contains(planner.Names(workload), strings.ToLower(name))
 	})
 	slices.Sort(matches)
 	if len(matches) > 1 {

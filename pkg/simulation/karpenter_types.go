@@ -31,6 +31,9 @@ type menu struct {
 
 func newMenu(pool planner.Pool, workloads []*Workload, spotToSpot bool) menu {
 	specs := string(lo.Must(json.Marshal(lo.Map(workloads, func(w *Workload, _ int) corev1.PodSpec { return w.template.Spec }))))
+	for alias, key := range karpv1.NormalizedLabels {
+		specs = strings.ReplaceAll(specs, `"`+alias+`"`, `"`+key+`"`)
+	}
 	asked := func(key string) bool { return strings.Contains(specs, `"`+key+`"`) }
 	allowed := planner.Requirements(pool.NodePool)
 	trim := func(all scheduling.Requirements) scheduling.Requirements {

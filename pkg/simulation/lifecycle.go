@@ -9,6 +9,7 @@ import (
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	podutils "sigs.k8s.io/karpenter/pkg/utils/pod"
 
+	"github.com/cluster-orch/cluster-orch/pkg/catalog"
 	"github.com/cluster-orch/cluster-orch/pkg/fleet"
 )
 
@@ -102,7 +103,7 @@ var notReady = corev1.Taint{Key: corev1.TaintNodeNotReady, Effect: corev1.TaintE
 func (s *Simulation) register(n *Node, boot Boot) {
 	claim, node := n.Claim, &corev1.Node{}
 	node.Name, node.UID, node.CreationTimestamp = n.Name, s.uid(), s.stamp()
-	node.Labels = lo.Assign(claim.Labels, map[string]string{corev1.LabelHostname: n.Name})
+	node.Labels = lo.Assign(catalog.WithAliases(claim.Labels), map[string]string{corev1.LabelHostname: n.Name})
 	node.Spec = corev1.NodeSpec{ProviderID: claim.Status.ProviderID, Taints: slices.Concat(claim.Spec.Taints, claim.Spec.StartupTaints, []corev1.Taint{notReady})}
 	node.Status.Capacity, node.Status.Allocatable = claim.Status.Capacity, lo.Assign(claim.Status.Allocatable, boot.Allocatable)
 	node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionFalse}}

@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -91,7 +92,7 @@ func (f *commitmentFiles) addConfig(o *manifest.Object) error {
 func (f *commitmentFiles) addReply(o *manifest.Object) error {
 	var reply commitmentReply
 	fail := func(problem, fix string) error { return &manifest.Error{Source: o.Source, Problem: problem, Fix: fix} }
-	if err := json.Unmarshal(o.JSON, &reply); err != nil {
+	if err := json.Unmarshal(o.JSON, &reply); err != nil && bytes.HasPrefix(o.JSON, []byte("{")) {
 		return fail(err.Error(), commitmentFormats)
 	}
 	if reply.ReservedInstances == nil && reply.SavingsPlans == nil && reply.SearchResults == nil ||

@@ -27,14 +27,17 @@ import (
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	karpv1alpha1 "sigs.k8s.io/karpenter/pkg/apis/v1alpha1"
 
+	"github.com/cluster-orch/cluster-orch/pkg/apis/v1alpha1"
 	"github.com/cluster-orch/cluster-orch/pkg/catalog"
 	"github.com/cluster-orch/cluster-orch/pkg/cost"
+	"github.com/cluster-orch/cluster-orch/pkg/fleet"
 	"github.com/cluster-orch/cluster-orch/pkg/snapshot/manifest"
 )
 
 var (
 	nodePoolSchema = sync.OnceValue(func() *crdSchema { return newCRDSchema("NodePool") })
 	overlaySchema  = sync.OnceValue(func() *crdSchema { return newCRDSchema("NodeOverlay") })
+	configSchema   = sync.OnceValue(func() *crdSchema { return newCRDSchema("ClusterOrchestratorConfig") })
 )
 
 // validateObject holds the kinds that are not workloads to the rules that a cluster would.
@@ -47,6 +50,11 @@ func validateObject(ctx context.Context, origin *manifest.Object, object metav1.
 		}
 	case *karpv1alpha1.NodeOverlay:
 		f.addAll(overlaySchema().validate(ctx, origin))
+	case *v1alpha1.ClusterOrchestratorConfig:
+		// What the settings themselves refuse is reported with them, in plainer words.
+		if _, err := fleet.SettingsOf(object.Spec); err == nil && object.Name == v1alpha1.ConfigName {
+			f.addAll(configSchema().validate(ctx, origin))
+		}
 	case *awsv1.EC2NodeClass:
 		// Most of its schema is about roles, subnets and other things that a plan does not read.
 		if err := catalog.CheckNodeClass(object); err != nil {
@@ -95,7 +103,7 @@ type crdSchema struct {
 }
 
 func newCRDSchema(kind string) *crdSchema {
-	crd, _ := lo.Find(karpapis.CRDs, func(crd *apiextensionsv1.CustomResourceDefinition) bool { return crd.Spec.Names.Kind == kind })
+	crd, _ := lo.Find(slices.Concat(karpapis.CRDs, v1alpha1.CRDs), func(crd *apiextensionsv1.CustomResourceDefinition) bool { return crd.Spec.Names.Kind == kind })
 	var props apiextensions.JSONSchemaProps
 	lo.Must0(apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(crd.Spec.Versions[0].Schema.OpenAPIV3Schema, &props, nil))
 	s := &crdSchema{structural: lo.Must(schema.NewStructural(&props))}

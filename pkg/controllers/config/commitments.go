@@ -25,7 +25,7 @@ func naming(text string, names []string) string {
 }
 
 // commitments says what is done about them, and why that is not all that the settings ask for, if so.
-func commitments(spec v1alpha1.Commitments, seen gather.Commitments, now time.Time) (message string, problem obstacle) {
+func commitments(spec v1alpha1.Commitments, seen gather.Commitments, now time.Time) (message string, problem v1alpha1.Obstacle) {
 	const meanwhile = ". Meanwhile launches go by list prices, and no on-demand node is replaced for a saving"
 	declared, _, mistakes := fleet.DeclaredCommitments(spec)
 	// One in its last hour is closed anyway.
@@ -37,11 +37,11 @@ func commitments(spec v1alpha1.Commitments, seen gather.Commitments, now time.Ti
 			unreported, naming("No NodePool can launch on-demand what these cover: ", seen.Unusable),
 		}), ". "),
 		cmp.Or(
-			when(mistakes != nil, "InvalidSetting", fmt.Sprint(mistakes)),
-			when(!spec.Discover && len(declared) == 0, "Off", "spec.commitments declares none, and discover is false"),
-			when(spec.Discover && seen.Discovered == nil, "Reading", "AWS has not answered yet, or no NodePool is ready"+meanwhile),
-			when(spec.Discover && seen.Err != nil, "Stale", fmt.Sprint("The figures are stale: ", seen.Err, meanwhile)),
-			when(lo.SomeBy(closed, func(c cost.Commitment) bool { return now.Sub(c.Start) > overdue }), "Unreported", unreported),
-			when(len(seen.Status) == 0, "NoneInForce", "No Reserved Instance or Savings Plan for EC2 in this region is in force"),
+			v1alpha1.When(mistakes != nil, "InvalidSetting", fmt.Sprint(mistakes)),
+			v1alpha1.When(!spec.Discover && len(declared) == 0, "Off", "spec.commitments declares none, and discover is false"),
+			v1alpha1.When(spec.Discover && seen.Discovered == nil, "Reading", "AWS has not answered yet, or no NodePool is ready"+meanwhile),
+			v1alpha1.When(spec.Discover && seen.Err != nil, "Stale", fmt.Sprint("The figures are stale: ", seen.Err, meanwhile)),
+			v1alpha1.When(lo.SomeBy(closed, func(c cost.Commitment) bool { return now.Sub(c.Start) > overdue }), "Unreported", unreported),
+			v1alpha1.When(len(seen.Status) == 0, "NoneInForce", "No Reserved Instance or Savings Plan for EC2 in this region is in force"),
 		)
 }

@@ -20,16 +20,6 @@ import (
 	"github.com/cluster-orch/cluster-orch/pkg/window"
 )
 
-// longestMessage keeps a condition readable, and far below the API server's limit.
-const longestMessage = 2000
-
-// obstacle is why a condition is False. The zero value is none.
-type obstacle struct{ reason, message string }
-
-func when(holds bool, reason, message string) obstacle {
-	return lo.Ternary(holds, obstacle{reason, message}, obstacle{})
-}
-
 // Observed is what the status depends on besides the settings.
 type Observed struct {
 	NodePools []*karpv1.NodePool
@@ -42,49 +32,47 @@ type Observed struct {
 // StatusOf returns the status that a config should have now. Conditions that do not change keep their times.
 func StatusOf(config *v1alpha1.ClusterOrchestratorConfig, seen Observed, now time.Time) v1alpha1.ConfigStatus {
 	status := v1alpha1.ConfigStatus{Conditions: slices.Clone(config.Status.Conditions)}
-	set := func(conditionType, reason, message string, obstacles ...obstacle) {
-		first := cmp.Or(obstacles...)
-		meta.SetStatusCondition(&status.Conditions, metav1.Condition{
-			Type: conditionType, Status: lo.Ternary(first == obstacle{}, metav1.ConditionTrue, metav1.ConditionFalse),
-			Reason: cmp.Or(first.reason, reason), Message: lo.Ellipsis(cmp.Or(first.message, message), longestMessage),
-			ObservedGeneration: config.Generation, LastTransitionTime: metav1.NewTime(now),
-		})
+	set := func(conditionType, reason, message string, obstacles ...v1alpha1.Obstacle) {
+		condition := v1alpha1.Condition(conditionType, message, obstacles...)
+		condition.Reason = cmp.Or(cmp.Or(obstacles...).Reason, reason)
+		condition.ObservedGeneration, condition.LastTransitionTime = config.Generation, metav1.NewTime(now)
+		meta.SetStatusCondition(&status.Conditions, condition)
 	}
 	s, mistakes := fleet.SettingsOf(config.Spec)
 	schedule, badSchedule := fleet.ScheduleOf(config.Spec.ReplacementSchedule)
 	status.NextOpening = nextOpening(schedule, now)
-	closed := func(w window.Schedule) obstacle {
+	closed := func(w window.Schedule) v1alpha1.Obstacle {
 		switch opens, _, ok := w.Next(now); {
 		case w.Restricted && badSchedule != nil:
-			return obstacle{"InvalidSchedule", badSchedule.Error()}
+			return v1alpha1.Obstacle{Reason: "InvalidSchedule", Message: badSchedule.Error()}
 		case !ok:
-			return obstacle{"WindowClosed", "The replacement schedule is never open"}
+			return v1alpha1.Obstacle{Reason: "WindowClosed", Message: "The replacement schedule is never open"}
 		default:
-			return when(opens.After(now), "WindowClosed", "The replacement schedule next opens at "+opens.Format(time.RFC3339))
+			return v1alpha1.When(opens.After(now), "WindowClosed", "The replacement schedule next opens at "+opens.Format(time.RFC3339))
 		}
 	}
-	paused := cmp.Or(when(s.Disabled, "Disabled", "spec.disabled is true"), when(s.DryRun, "DryRun", "spec.dryRun is true, so moves are only reported"))
-	onlyEmpty := when(s.Policy == karpv1.ConsolidationPolicyWhenEmpty, "WhenEmpty", "spec.binpacking.disruption.criteria is WhenEmpty")
+	paused := cmp.Or(v1alpha1.When(s.Disabled, "Disabled", "spec.disabled is true"), v1alpha1.When(s.DryRun, "DryRun", "spec.dryRun is true, so moves are only reported"))
+	onlyEmpty := v1alpha1.When(s.Policy == karpv1.ConsolidationPolicyWhenEmpty, "WhenEmpty", "spec.binpacking.disruption.criteria is WhenEmpty")
 	ignored := ignoredAnnotations(seen.NodePools)
 
-	set(v1alpha1.ConditionValid, "Valid", "Every setting is in use", when(mistakes != nil, "InvalidSetting", fmt.Sprint(mistakes)))
+	set(v1alpha1.ConditionValid, "Valid", "Every setting is in use", v1alpha1.When(mistakes != nil, "InvalidSetting", fmt.Sprint(mistakes)))
 	set(v1alpha1.ConditionNodePoolsValid, "Valid", "Every "+v1alpha1.Group+" annotation of a NodePool is in use",
-		when(len(ignored) > 0, "InvalidAnnotation", strings.Join(ignored, "\n")))
+		v1alpha1.When(len(ignored) > 0, "InvalidAnnotation", strings.Join(ignored, "\n")))
 	set(v1alpha1.ConditionEmptyNodeRemoval, "Active", "Empty nodes are removed, as their NodePools allow", paused)
 	set(v1alpha1.ConditionConsolidation, "Active", fmt.Sprintf("Pods are moved for a saving of at least %.0f%%, as their NodePools allow", 100*s.MinSaving),
 		paused, onlyEmpty, closed(s.ConsolidationWindow))
 	set(v1alpha1.ConditionSpotToSpot, "Active", fmt.Sprintf("Spot nodes are replaced by others for a saving of at least %.0f%%", 100*max(s.MinSaving, s.MinSpotSaving)),
-		when(!s.SpotToSpot, "Off", "spec.binpacking.enableSpotToSpot is false"), paused, onlyEmpty, closed(s.ConsolidationWindow))
+		v1alpha1.When(!s.SpotToSpot, "Off", "spec.binpacking.enableSpotToSpot is false"), paused, onlyEmpty, closed(s.ConsolidationWindow))
 	evicting, idle := evictorState(s, seen.NodePools)
 	set(v1alpha1.ConditionPodEviction, "Active", evicting, idle, paused, closed(s.EvictorWindow))
 	set(v1alpha1.ConditionDriftReplacement, "Active", "Drifted nodes are replaced", paused, closed(s.DriftWindow))
 	set(v1alpha1.ConditionAgeReplacement, "Active", "Nodes are replaced ahead of expireAfter"+lo.Ternary(s.MaxAge > 0, ", or at the age of "+config.Spec.NodePreferences.TTL, ""),
 		paused, closed(s.AgeWindow))
 	set(v1alpha1.ConditionSurge, "Active", "A one-replica Deployment's new pod is Ready before the old one goes",
-		when(!s.Surge, "Off", "spec.binpacking.surgeSingleReplicas is false, so only pods annotated "+v1alpha1.Surge+" surge"), paused)
+		v1alpha1.When(!s.Surge, "Off", "spec.binpacking.surgeSingleReplicas is false, so only pods annotated "+v1alpha1.Surge+" surge"), paused)
 
 	set(v1alpha1.ConditionSpotOrchestration, "Active", "Interruption notices are acted on, and spot pools are chosen as "+cmp.Or(config.Spec.Spot.Strategy, v1alpha1.CostOptimized),
-		when(seen.SpotError != nil, "Degraded", fmt.Sprint(seen.SpotError)))
+		v1alpha1.When(seen.SpotError != nil, "Degraded", fmt.Sprint(seen.SpotError)))
 	set(v1alpha1.ConditionFallback, "Active", "A launch that EC2 refuses goes to the next best choice", accountProblems(seen.Shortages))
 	message, problem := commitments(config.Spec.Commitments, seen.Commitments, now)
 	set(v1alpha1.ConditionCommitments, "Active", message, problem)
@@ -98,12 +86,12 @@ func StatusOf(config *v1alpha1.ClusterOrchestratorConfig, seen Observed, now tim
 }
 
 // accountProblems names each shortage that needs somebody to act, with its fix.
-func accountProblems(state shortage.State) obstacle {
+func accountProblems(state shortage.State) v1alpha1.Obstacle {
 	reasons := map[string]string{
 		shortage.NoRole: "SpotRoleMissing", shortage.SpotQuota: "QuotaExceeded", shortage.OnDemandQuota: "QuotaExceeded",
 		shortage.NoAddresses: "SubnetFull", shortage.FleetLimit: "QuotaExceeded",
 	}
-	return obstacle{reasons[lo.FirstOrEmpty(state.Problems).Code], strings.Join(lo.Map(state.Problems, func(b shortage.Block, _ int) string { return b.String() }), "\n")}
+	return v1alpha1.Obstacle{Reason: reasons[lo.FirstOrEmpty(state.Problems).Code], Message: strings.Join(lo.Map(state.Problems, func(b shortage.Block, _ int) string { return b.String() }), "\n")}
 }
 
 // nextOpening looks past the window that is open, and those that follow it without a gap.

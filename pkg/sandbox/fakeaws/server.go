@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"time"
 )
 
 // apiError is an error that AWS would return.
@@ -44,6 +45,8 @@ func asAPIError(err error) *apiError {
 
 // ServeHTTP routes by the service name in the request's signature, which is not verified.
 func (c *Cloud) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	// The SDK drops its connection if a reply overtakes the end of its own write, which only loopback is fast enough for.
+	time.Sleep(2 * time.Millisecond)
 	// ... Credential=KEY/DATE/REGION/SERVICE/aws4_request, ...
 	scope := strings.Split(r.Header.Get("Authorization"), "/")
 	if len(scope) < 5 {

@@ -15,6 +15,7 @@ import (
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	"sigs.k8s.io/karpenter/pkg/cloudprovider"
 
+	"github.com/cluster-orch/cluster-orch/pkg/catalog"
 	"github.com/cluster-orch/cluster-orch/pkg/sandbox/fakeaws"
 )
 
@@ -44,7 +45,7 @@ func NodeOf(ctx context.Context, i fakeaws.Instance) (*corev1.Node, corev1.Resou
 	system := lo.Ternary(s.family == awsv1.AMIFamilyWindows2022, "windows", "linux")
 	arch := machine.Requirements.Get(corev1.LabelArchStable).Any()
 	return &corev1.Node{
-		ObjectMeta: metav1.ObjectMeta{Name: i.Hostname, Labels: lo.Assign(s.labels, map[string]string{
+		ObjectMeta: metav1.ObjectMeta{Name: i.Hostname, Labels: catalog.WithAliases(lo.Assign(s.labels, map[string]string{
 			corev1.LabelHostname:           i.Hostname,
 			corev1.LabelOSStable:           system,
 			corev1.LabelArchStable:         arch,
@@ -52,7 +53,7 @@ func NodeOf(ctx context.Context, i fakeaws.Instance) (*corev1.Node, corev1.Resou
 			corev1.LabelTopologyRegion:     i.Region,
 			corev1.LabelTopologyZone:       i.Zone,
 			awsv1.LabelTopologyZoneID:      i.ZoneID,
-		})},
+		}))},
 		Spec: corev1.NodeSpec{ProviderID: "aws:///" + i.Zone + "/" + i.ID, Taints: s.Taints},
 		Status: corev1.NodeStatus{
 			Capacity:    lo.OmitByKeys(capacity, deviceResources),
