@@ -46,15 +46,10 @@ func Statement(c *Cluster, usage []cost.Usage) *cost.Statement {
 // Unusable names the commitments that cover nothing which a NodePool may launch on-demand. Those for other tenancies are not judged.
 func Unusable(pools []planner.Pool, commitments []cost.Commitment) []string {
 	var kinds []cost.Usage
-	for _, pool := range lo.Ternary(len(commitments) == 0, nil, pools) {
-		allowed := planner.Requirements(pool.NodePool)
-		for _, it := range pool.InstanceTypes {
-			for _, o := range lo.Ternary(it.Requirements.Intersects(allowed) == nil, it.Offerings, nil) {
-				if o.CapacityType() != karpv1.CapacityTypeSpot && o.Requirements.Intersects(allowed) == nil {
-					os := lo.Ternary(it.Requirements.Get(corev1.LabelOSStable).Has(string(corev1.Linux)), corev1.Linux, corev1.Windows)
-					kinds = append(kinds, cost.Usage{InstanceType: it.Name, Zone: o.Zone(), Platform: cost.PlatformOf(string(os), ""), Price: o.Price})
-				}
-			}
+	for it, o := range Allowed(lo.Ternary(len(commitments) == 0, nil, pools)) {
+		if o.CapacityType() != karpv1.CapacityTypeSpot {
+			os := lo.Ternary(it.Requirements.Get(corev1.LabelOSStable).Has(string(corev1.Linux)), corev1.Linux, corev1.Windows)
+			kinds = append(kinds, cost.Usage{InstanceType: it.Name, Zone: o.Zone(), Platform: cost.PlatformOf(string(os), ""), Price: o.Price})
 		}
 	}
 	return cost.NewLedger(lo.Reject(commitments, func(c cost.Commitment, _ int) bool { return strings.HasSuffix(c.Platform, "dedicated") })).Unusable(kinds)

@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"iter"
 	"slices"
 
 	"github.com/samber/lo"
@@ -14,6 +15,22 @@ import (
 // OfferingOf names one of an instance type's offerings.
 func OfferingOf(it *cloudprovider.InstanceType, o *cloudprovider.Offering) cost.Offering {
 	return cost.Offering{InstanceType: it.Name, Zone: o.Zone(), CapacityType: o.CapacityType()}
+}
+
+// Allowed yields the offerings that each pool's NodePool allows, whether or not they are available now.
+func Allowed(pools []planner.Pool) iter.Seq2[*cloudprovider.InstanceType, *cloudprovider.Offering] {
+	return func(yield func(*cloudprovider.InstanceType, *cloudprovider.Offering) bool) {
+		for _, pool := range pools {
+			allowed := planner.Requirements(pool.NodePool)
+			for _, it := range pool.InstanceTypes {
+				for _, o := range lo.Ternary(it.Requirements.Intersects(allowed) == nil, it.Offerings, nil) {
+					if o.Requirements.Intersects(allowed) == nil && !yield(it, o) {
+						return
+					}
+				}
+			}
+		}
+	}
 }
 
 // Premiums prices the risk of each spot offering of a cluster's Pools, for planner.Input.

@@ -13,7 +13,6 @@ import (
 
 	"github.com/samber/lo"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
-	"sigs.k8s.io/karpenter/pkg/scheduling"
 
 	"github.com/cluster-orch/cluster-orch/pkg/cost"
 	"github.com/cluster-orch/cluster-orch/pkg/fleet"
@@ -75,15 +74,13 @@ func ReadSpotTrace(name string, file io.Reader) (trace SpotTrace, err error) {
 
 // notes says which of a trace's pools cannot be bought from.
 func (t SpotTrace) notes(pools []planner.Pool) []string {
+	if len(t) == 0 {
+		return nil
+	}
 	offered := map[cost.Offering]bool{}
-	for _, pool := range pools {
-		allowed := scheduling.NewNodeSelectorRequirementsWithMinValues(pool.NodePool.Spec.Template.Spec.Requirements...)
-		for _, it := range lo.Ternary(len(t) > 0, pool.InstanceTypes, nil) {
-			for _, o := range it.Offerings {
-				if o.CapacityType() == karpv1.CapacityTypeSpot && allowed.Intersects(o.Requirements) == nil && allowed.Intersects(it.Requirements) == nil {
-					offered[fleet.OfferingOf(it, o)] = true
-				}
-			}
+	for it, o := range fleet.Allowed(pools) {
+		if o.CapacityType() == karpv1.CapacityTypeSpot {
+			offered[fleet.OfferingOf(it, o)] = true
 		}
 	}
 	strange := lo.FilterMap(t, func(s series, _ int) (string, bool) { return s.pool.InstanceType + " " + s.pool.Zone, !offered[s.pool] })
